@@ -1,0 +1,49 @@
+"""What every provider adapter takes and returns. An adapter makes one attempt and has no policy."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Protocol
+
+from ..message import Message
+
+
+class Outcome(StrEnum):
+    ACCEPTED = "accepted"
+    TRANSIENT = "transient"  # Certainly not sent, and worth another try.
+    THROTTLED = "throttled"  # Refused for the request rate.
+    BLOCKED = "blocked"  # The credential or the sender's domain is at fault, not this mail.
+    PERMANENT = "permanent"  # This mail can never succeed as it is.
+    UNKNOWN = "unknown"  # It may have been accepted.
+
+
+@dataclass(slots=True)
+class Result:
+    outcome: Outcome
+    # A code of ours, such as "timeout". It becomes evidence, so never the provider's own text.
+    reason: str | None = None
+    provider_message_id: str | None = None
+    retry_after_seconds: float | None = None
+    # With BLOCKED: only this mail's sender domain is refused, and the credential still works.
+    domain_only: bool = False
+    # With UNKNOWN: repeating the request cannot settle the doubt, so a person must.
+    needs_decision: bool = False
+    # The provider's prose. It often quotes an address, so it is kept with the content.
+    note: str | None = None
+
+
+class Provider(Protocol):
+    @property
+    def fingerprint(self) -> str:
+        """A short digest of endpoint and credential, which reveals neither."""
+        ...
+
+    @property
+    def key_window_seconds(self) -> float:
+        """How long a repeat is safe after the first attempt; 0 without idempotency keys."""
+        ...
+
+    async def send(self, message: Message, timeout_seconds: float) -> Result:
+        """Make one attempt within one total deadline. Failures are results, not exceptions."""
+        ...
+
+    async def close(self) -> None: ...
