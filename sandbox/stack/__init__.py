@@ -1,0 +1,1 @@
+"""Postgres, Kafka and Kafka Connect as private local processes, with no Docker."""
