@@ -1,0 +1,47 @@
+"""Connections to the application's database. None relies on session state, so PgBouncer works."""
+
+from typing import Any
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+from psycopg.rows import DictRow, dict_row
+from pydantic import SecretStr
+
+from .errors import OperatorError
+
+Connection = psycopg.Connection[DictRow]
+
+# A peer that vanishes is noticed in about 15 seconds. The URL can override each of these.
+_DEFAULTS = {
+    "application_name": "sendonce",
+    "client_encoding": "UTF8",
+    "connect_timeout": 5,
+    "keepalives_idle": 5,
+    "keepalives_interval": 2,
+    "keepalives_count": 5,
+    "tcp_user_timeout": 15_000,
+}
+
+
+def connection_options(url: SecretStr) -> dict[str, Any]:
+    try:
+        given = conninfo_to_dict(url.get_secret_value())
+    except psycopg.ProgrammingError:
+        # libpq's own message would quote the password.
+        raise OperatorError(
+            "The database URL cannot be read. In a password, write % as %25 and @ as %40."
+        ) from None
+    if "@" in str(given.get("host", "")):
+        raise OperatorError("The database URL has two @ signs. In a password, write @ as %40.")
+    return {**_DEFAULTS, **given, "autocommit": True, "prepare_threshold": None}
+
+
+def connect(url: SecretStr) -> Connection:
+    """Open an autocommit connection. Wrap every change in `connection.transaction()`."""
+    try:
+        connection = Connection.connect(**connection_options(url), row_factory=dict_row)
+    except psycopg.OperationalError as error:
+        raise OperatorError(f"Cannot connect to the database: {error}") from None
+    # The database's default may be stricter, and then our locks would not show fresh rows.
+    connection.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
+    return connection

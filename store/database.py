@@ -1,0 +1,87 @@
+"""The database as a long-running process sees it: single statements, and outages ridden out."""
+
+import asyncio
+import time
+from collections.abc import Mapping
+from typing import Any, LiteralString
+
+import orjson
+import psycopg
+import structlog
+from psycopg.types.json import set_json_dumps, set_json_loads
+from pydantic import SecretStr
+
+from .connection import connection_options
+from .errors import describe
+
+log = structlog.get_logger()
+
+_MAX_CONNECTIONS = 6
+_REMINDER_SECONDS = 60
+_LONGEST_PAUSE_SECONDS = 1.0
+
+
+class Database:
+    """Runs one autocommitted statement at a time, so a frozen process never holds a lock."""
+
+    def __init__(self, url: SecretStr) -> None:
+        self._options = connection_options(url)
+        self._idle: list[psycopg.AsyncConnection] = []
+        self._turns = asyncio.Semaphore(_MAX_CONNECTIONS)
+        self._reported_at: float | None = None
+
+    @property
+    def available(self) -> bool:
+        return self._reported_at is None
+
+    async def call(self, query: LiteralString, parameters: Mapping[str, Any] | None = None) -> Any:
+        """Return the statement's first value. After an error it may or may not have committed."""
+        try:
+            value = await self._execute(query, parameters)
+        except psycopg.Error as error:
+            self._report(error)
+            raise
+        if self._reported_at is not None:
+            self._reported_at = None
+            log.info("database.available")
+        return value
+
+    async def insist(
+        self, query: LiteralString, parameters: Mapping[str, Any] | None = None
+    ) -> Any:
+        """Repeat a statement that is safe to repeat until it has committed."""
+        pause = 0.02
+        while True:
+            try:
+                return await self.call(query, parameters)
+            except psycopg.Error:
+                await asyncio.sleep(pause)
+                pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
+
+    async def close(self) -> None:
+        while self._idle:
+            await self._idle.pop().close()
+
+    async def _execute(self, query: LiteralString, parameters: Mapping[str, Any] | None) -> Any:
+        async with self._turns:
+            connection = self._idle.pop() if self._idle else await self._connect()
+            try:
+                cursor = await connection.execute(query, parameters)
+                row = await cursor.fetchone() if cursor.description else None
+            except BaseException:
+                await connection.close()
+                raise
+            self._idle.append(connection)
+            return row[0] if row else None
+
+    async def _connect(self) -> psycopg.AsyncConnection:
+        connection = await psycopg.AsyncConnection.connect(**self._options)
+        set_json_dumps(orjson.dumps, connection)
+        set_json_loads(orjson.loads, connection)
+        return connection
+
+    def _report(self, error: psycopg.Error) -> None:
+        now = time.monotonic()
+        if self._reported_at is None or now - self._reported_at > _REMINDER_SECONDS:
+            self._reported_at = now
+            log.error("database.unavailable", error=describe(error))

@@ -1,0 +1,162 @@
+"""Installs and upgrades the schema, and checks that a database is this installation's."""
+
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, cast
+
+import psycopg
+from psycopg import sql
+
+from .connection import Connection, connect, connection_options
+from .errors import OperatorError
+from .queries import named_queries, read_sql
+from .settings import DUTIES, Duty, Names, StoreSettings
+
+VERSION = "0001"
+QUERIES = named_queries(__file__, "installation")
+
+# In the order of their dependencies.
+_SCHEMA_FILES = (
+    "tables",
+    "guards",
+    "hashing",
+    "views",
+    "email_shape",
+    "enqueue",
+    "closing",
+    "budgets",
+    "troubles",
+    "lanes",
+    "start",
+    "claim",
+    "record",
+    "sweep",
+    "worker_calls",
+    "planning",
+)
+_GRANTS = named_queries(__file__, "roles")
+_LOCK_PATIENCE_SECONDS = 120
+
+
+def initial_sql() -> str:
+    files = [read_sql(__file__, name) for name in _SCHEMA_FILES]
+    return "\n".join(["SET LOCAL search_path = sendonce;", *files, _GRANTS["public"]])
+
+
+def install(settings: StoreSettings) -> list[Duty]:
+    """Bring the schema up to date. Returns the duties whose roles this login may not create."""
+    with connect(settings.database_url) as connection:
+        _require_usable_server(connection)
+        if _found(connection, "is_installed"):
+            _require_namespace(_read_stamp(connection), settings.namespace)
+        _migrate_patiently(settings)
+        return [duty for duty in DUTIES if not _grant(connection, settings.names, duty)]
+
+
+def set_streaming(connection: Connection, streaming: bool) -> None:
+    """Say whether a connector reads the outbox, and so whether rows are written to it."""
+    with connection.transaction():
+        connection.execute(QUERIES["set_streaming"], {"streaming": streaming})
+
+
+def open_installation(settings: StoreSettings) -> Connection:
+    """Connect, and refuse a database that is not set up or that belongs to another namespace."""
+    connection = connect(settings.database_url)
+    try:
+        if not _found(connection, "is_installed"):
+            raise OperatorError("This database has no sendonce schema. Run `sendonce setup`.")
+        require_stamp(_read_stamp(connection), settings.namespace)
+    except BaseException:
+        connection.close()
+        raise
+    return connection
+
+
+def require_stamp(stamp: Mapping[str, str], namespace: str) -> None:
+    _require_namespace(stamp, namespace)
+    if stamp["version"] < VERSION:
+        raise OperatorError("The database schema is older than this release. Run `sendonce setup`.")
+
+
+def grants_sql(names: Names, duty: Duty) -> sql.Composed:
+    return sql.SQL(_GRANTS[duty]).format(role=sql.Identifier(names.role(duty)))
+
+
+def _require_namespace(stamp: Mapping[str, str], namespace: str) -> None:
+    if stamp["namespace"] != namespace:
+        raise OperatorError(
+            f"This database belongs to the namespace '{stamp['namespace']}', not '{namespace}'. "
+            "It may be a copy that holds another installation's mail. Check `database_url` and "
+            "`namespace`; to use a copy, drop its sendonce schema and run `sendonce setup`."
+        )
+
+
+def _require_usable_server(connection: Connection) -> None:
+    [server] = connection.execute(QUERIES["server"])
+    if server["version"] < 150_000:
+        raise OperatorError("sendonce needs Postgres 15 or later.")
+    if server["encoding"] != "UTF8":
+        raise OperatorError(f"sendonce needs a UTF8 database; this one is {server['encoding']}.")
+
+
+def _read_stamp(connection: Connection) -> dict[str, str]:
+    [row] = connection.execute(QUERIES["read_stamp"])
+    return row["stamp"]
+
+
+def _found(connection: Connection, query: str, **parameters: Any) -> bool:
+    [row] = connection.execute(QUERIES[query], parameters)
+    return row["found"]
+
+
+def _migrate_patiently(settings: StoreSettings) -> None:
+    deadline = time.monotonic() + _LOCK_PATIENCE_SECONDS
+    while True:
+        try:
+            return _migrate(settings)
+        except psycopg.errors.LockNotAvailable:
+            if time.monotonic() > deadline:
+                raise OperatorError(
+                    "An open transaction holds a lock on sendonce's tables. End it and try again."
+                ) from None
+            time.sleep(0.5)
+
+
+def _migrate(settings: StoreSettings) -> None:
+    # Imported here because they are slow to load and only `setup` needs them.
+    import sqlalchemy
+    from alembic import command
+    from alembic.config import Config
+
+    options = connection_options(settings.database_url) | {"autocommit": False}
+    engine = sqlalchemy.create_engine(
+        "postgresql+psycopg://",
+        creator=lambda: psycopg.connect(**options),
+        poolclass=sqlalchemy.NullPool,
+        isolation_level="READ COMMITTED",
+    )
+    config = Config()
+    config.set_main_option("script_location", str(Path(__file__).parent / "migrations"))
+    try:
+        with engine.begin() as connection:
+            connection.exec_driver_sql(QUERIES["begin_migration"])
+            # A DBA may have made the schema for a login that cannot create one.
+            if not connection.exec_driver_sql(QUERIES["schema_exists"]).scalar():
+                connection.exec_driver_sql(QUERIES["create_schema"])
+            config.attributes["connection"] = connection
+            command.upgrade(config, "head")
+            connection.exec_driver_sql(QUERIES["stamp"], {"namespace": settings.namespace})
+    except sqlalchemy.exc.DBAPIError as error:
+        raise cast(psycopg.Error, error.orig) from None
+
+
+def _grant(connection: Connection, names: Names, duty: Duty) -> bool:
+    role = names.role(duty)
+    if not _found(connection, "role_exists", role=role):
+        try:
+            connection.execute(sql.SQL(QUERIES["create_role"]).format(role=sql.Identifier(role)))
+        except psycopg.errors.InsufficientPrivilege:
+            return False
+    connection.execute(grants_sql(names, duty))
+    return True

@@ -1,0 +1,38 @@
+-- name: begin_migration
+-- DDL that queues behind an open transaction blocks every enqueue, so give up soon and try again.
+SELECT pg_advisory_xact_lock(1936027236, 0);
+SET LOCAL lock_timeout = '100ms';
+
+-- name: create_schema
+CREATE SCHEMA sendonce;
+
+-- name: schema_exists
+SELECT to_regnamespace('sendonce') IS NOT NULL AS found;
+
+-- name: is_installed
+SELECT to_regclass('sendonce.installation') IS NOT NULL AS found;
+
+-- name: server
+SELECT
+    current_setting('server_version_num')::integer AS version,
+    current_setting('server_encoding') AS encoding;
+
+-- name: stamp
+INSERT INTO sendonce.installation (namespace)
+VALUES (%(namespace)s)
+ON CONFLICT DO NOTHING;
+
+-- name: read_stamp
+SELECT json_build_object('namespace', namespace, 'version', version_num) AS stamp
+FROM sendonce.installation, sendonce.schema_version;
+
+-- name: set_streaming
+UPDATE sendonce.installation
+SET streaming = %(streaming)s
+WHERE streaming <> %(streaming)s;
+
+-- name: role_exists
+SELECT to_regrole(quote_ident(%(role)s)) IS NOT NULL AS found;
+
+-- name: create_role
+CREATE ROLE {role} NOLOGIN;

@@ -1,0 +1,32 @@
+-- What applications and operators read.
+
+CREATE VIEW status AS
+SELECT
+    n.id,
+    n.tenant,
+    contents.key,
+    n.state::text AS state,
+    n.reason,
+    n.in_doubt,
+    n.attempts,
+    n.provider_message_id,
+    n.delivery,
+    n.provider,
+    policies.name AS policy,
+    policies.version AS policy_version,
+    n.group_id,
+    contents.group_name,
+    n.correlation_id,
+    n.created_at,
+    n.send_at,
+    n.expires_at,
+    n.due_at,
+    n.closed_at
+FROM notifications AS n
+LEFT JOIN policies ON policies.id = n.policy_id
+LEFT JOIN contents ON contents.id = n.id;
+
+CREATE VIEW timeline AS
+SELECT notification_id, at, event, detail, sequence
+FROM evidence
+ORDER BY sequence;
