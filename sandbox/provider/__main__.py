@@ -1,0 +1,55 @@
+"""python -m sendonce.sandbox.provider --port N"""
+
+import argparse
+import gc
+
+import uvloop
+from aiohttp import web
+from pydantic import ValidationError
+
+from .options import DEFAULT_API_KEY, Options
+from .server import make_app
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        prog="python -m sendonce.sandbox.provider",
+        description="A stand-in for Resend. It delivers nothing, and its control API has no login.",
+    )
+    parser.add_argument("--port", type=int, required=True)
+    parser.add_argument("--host", default="127.0.0.1")
+    parser.add_argument(
+        "--api-key", action="extend", nargs="+", help=f"keys to accept (default {DEFAULT_API_KEY})"
+    )
+    parser.add_argument("--rate", type=float, help="requests a second (default: no limit)")
+    parser.add_argument("--latency", type=float, default=0, help="seconds before each reply")
+    arguments = parser.parse_args()
+    try:
+        options = Options(
+            latency=arguments.latency,
+            rate=arguments.rate,
+            api_keys=arguments.api_key or [DEFAULT_API_KEY],
+        )
+    except ValidationError as error:
+        problem = error.errors()[0]
+        parser.error(f"--{problem['loc'][0]}: {problem['msg']}")
+
+    # The ledger only grows, and collections that walk it would show up as latency.
+    gc.freeze()
+    gc.set_threshold(50_000)
+    try:
+        web.run_app(
+            make_app(options),
+            host=arguments.host,
+            port=arguments.port,
+            backlog=4096,
+            access_log=None,
+            shutdown_timeout=0.1,
+            loop=uvloop.new_event_loop(),
+        )
+    except (OSError, OverflowError) as error:
+        parser.exit(1, f"Cannot listen on {arguments.host}:{arguments.port}: {error}\n")
+
+
+if __name__ == "__main__":
+    main()

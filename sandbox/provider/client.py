@@ -1,0 +1,136 @@
+"""Starts and steers the stand-in provider from tests, benchmarks and the demo."""
+
+import sys
+from collections.abc import Sequence
+from typing import Any, Self
+
+import httpx
+import orjson
+
+from ..stack.processes import LOOPBACK, Process, free_port
+from .ledger import Accepted, LoggedRequest
+from .options import DEFAULT_API_KEY
+
+__all__ = ["Accepted", "LoggedRequest", "SandboxProvider"]
+
+
+class SandboxProvider:
+    """As a context manager it runs the stand-in as a subprocess; `at` steers a running one."""
+
+    def __init__(
+        self,
+        latency: float = 0,
+        rate: float | None = None,
+        api_keys: Sequence[str] = (DEFAULT_API_KEY,),
+    ) -> None:
+        port = free_port()
+        self.url = f"http://{LOOPBACK}:{port}"
+        self.api_key = api_keys[0]
+        command = [sys.executable, "-m", "sendonce.sandbox.provider", f"--port={port}"]
+        command += [f"--latency={latency}", *(f"--api-key={key}" for key in api_keys)]
+        if rate is not None:
+            command.append(f"--rate={rate}")
+        self._process: Process | None = Process("The sandbox provider", command)
+        self._http = _control_client()
+
+    @classmethod
+    def at(cls, url: str) -> Self:
+        provider = cls.__new__(cls)
+        provider.url = url.rstrip("/")
+        provider._process = None
+        provider._http = _control_client()
+        provider.api_key = next(iter(provider._get("options")["api_keys"]), DEFAULT_API_KEY)
+        return provider
+
+    def __enter__(self) -> Self:
+        if self._process:
+            try:
+                self._process.start().wait_ready(self._is_healthy, timeout=60)
+            except BaseException:
+                self._process.kill()
+                raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._http.close()
+        if self._process:
+            self._process.stop()
+
+    @property
+    def pid(self) -> int | None:
+        """None for a stand-in that something else started."""
+        return self._process.pid if self._process else None
+
+    def ledger(self, bodies: bool = False) -> list[Accepted]:
+        return [Accepted(**row) for row in self._get("ledger", bodies=bodies)]
+
+    def requests(self) -> list[LoggedRequest]:
+        return [LoggedRequest(**row) for row in self._get("requests")]
+
+    def accepted_count(self) -> int:
+        return self._get("counts")["accepted"]
+
+    def inject(
+        self,
+        fault: str,
+        times: int | None = 1,
+        recipient: str | None = None,
+        sender_domain: str | None = None,
+        key: str | None = None,
+        probability: float = 1.0,
+        retry_after: float | str | None = None,
+        seed: int = 0,
+    ) -> None:
+        """Spoil the next `times` matching requests, or with None all of them until cleared."""
+        self._post(
+            "inject",
+            fault=fault,
+            times=times,
+            recipient=recipient,
+            sender_domain=sender_domain,
+            key=key,
+            probability=probability,
+            retry_after=None if retry_after is None else str(retry_after),
+            seed=seed,
+        )
+
+    def release(self) -> None:
+        """End the hangs: an accepted mail gets its reply, and any other a cut connection."""
+        self._post("release")
+
+    def clear_faults(self) -> None:
+        """Forget every injected fault, and release what hangs."""
+        self._post("clear-faults")
+
+    def configure(self, **options: Any) -> None:
+        """Change the named fields of `Options`, and leave the others."""
+        self._post("configure", **options)
+
+    def advance_clock(self, seconds: float) -> None:
+        """Age the idempotency keys. The rate limit and the ledger keep real time."""
+        self._post("advance-clock", seconds=seconds)
+
+    def reset(self) -> None:
+        """Go back to the state at start, options included."""
+        self._post("reset")
+
+    def _is_healthy(self) -> bool:
+        try:
+            return self._http.get(f"{self.url}/healthz").is_success
+        except httpx.TransportError:
+            return False
+
+    def _get(self, name: str, **query: Any) -> Any:
+        response = self._http.get(f"{self.url}/_sandbox/{name}", params=query)
+        return orjson.loads(response.raise_for_status().content)
+
+    def _post(self, name: str, **fields: Any) -> None:
+        response = self._http.post(f"{self.url}/_sandbox/{name}", json=fields)
+        if response.status_code == 422:
+            raise ValueError(response.json()["message"])
+        response.raise_for_status()
+
+
+def _control_client() -> httpx.Client:
+    # A proxy from the environment cannot reach this machine's loopback.
+    return httpx.Client(trust_env=False, timeout=60)

@@ -1,0 +1,96 @@
+"""Faults on demand. A request meets the oldest one that matches it."""
+
+import random
+from enum import StrEnum
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from . import replies
+from .replies import Reply
+from .validation import Mail
+
+
+class Fault(StrEnum):
+    # These three accept the mail and then spoil the reply. No other accepts it.
+    ACCEPT_THEN_DROP = "accept_then_drop"
+    ACCEPT_THEN_HANG = "accept_then_hang"
+    NO_ID = "no_id"
+
+    HANG = "hang"
+    HTML_503 = "html_503"
+    EMPTY_502 = "empty_502"
+    SERVER_ERROR = "server_error"
+    CONCURRENT_409 = "concurrent_409"
+    CONFLICT_409 = "conflict_409"
+    RATE_LIMIT = "rate_limit"
+    DAILY_QUOTA = "daily_quota"
+    MONTHLY_QUOTA = "monthly_quota"
+    BAD_KEY = "bad_key"
+    UNVERIFIED_DOMAIN = "unverified_domain"
+    INVALID = "invalid"
+
+
+_REFUSALS = {
+    Fault.HTML_503: replies.HTML_503,
+    Fault.EMPTY_502: replies.EMPTY_502,
+    Fault.CONCURRENT_409: replies.CONCURRENT,
+    Fault.CONFLICT_409: replies.CONFLICT,
+    Fault.RATE_LIMIT: replies.RATE_LIMITED,
+    Fault.DAILY_QUOTA: replies.DAILY_QUOTA,
+    Fault.MONTHLY_QUOTA: replies.MONTHLY_QUOTA,
+    Fault.BAD_KEY: replies.UNKNOWN_KEY,
+}
+
+
+def injected_refusal(fault: Fault, mail: Mail) -> Reply | None:
+    match fault:
+        case Fault.SERVER_ERROR:
+            return replies.SERVER_ERROR
+        case Fault.UNVERIFIED_DOMAIN:
+            return replies.unverified_domain(mail.sender_domain)
+        case Fault.INVALID:
+            # It quotes the address, as providers do, so that a leak of this prose shows.
+            return replies.invalid(f"Invalid `to` field: {', '.join(mail.to)}.")
+        case _:
+            return _REFUSALS.get(fault)
+
+
+class Injection(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    fault: Fault
+    times: int | None = Field(default=1, ge=1)  # None: until cleared.
+    recipient: str | None = None
+    sender_domain: str | None = None
+    key: str | None = None
+    probability: float = Field(default=1, ge=0, le=1)
+    seed: int = 0
+    retry_after: str | None = Field(default=None, pattern=r"^[ -~]*$")  # Sent as it stands.
+
+    def matches(self, mail: Mail, key: str | None) -> bool:
+        if self.recipient and self.recipient.lower() not in map(str.lower, mail.recipients):
+            return False
+        if self.sender_domain and self.sender_domain.lower() != mail.sender_domain:
+            return False
+        return self.key is None or self.key == key
+
+
+class Injections:
+    def __init__(self) -> None:
+        self._waiting: list[tuple[Injection, random.Random]] = []
+
+    def add(self, injection: Injection) -> None:
+        self._waiting.append((injection, random.Random(injection.seed)))
+
+    def clear(self) -> None:
+        self._waiting.clear()
+
+    def take(self, mail: Mail, key: str | None) -> Injection | None:
+        for position, (injection, dice) in enumerate(self._waiting):
+            if injection.matches(mail, key) and dice.random() < injection.probability:
+                if injection.times is not None:
+                    injection.times -= 1
+                    if injection.times == 0:
+                        del self._waiting[position]
+                return injection
+        return None

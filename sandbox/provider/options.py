@@ -1,0 +1,21 @@
+"""What can be changed while the stand-in runs."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+DEFAULT_API_KEY = "re_sandbox"
+
+
+class Options(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    latency: float = Field(default=0, ge=0)  # Seconds between a request's arrival and its reply.
+    rate: float | None = Field(default=None, gt=0)  # Requests in any sliding second.
+    api_keys: list[str] = [DEFAULT_API_KEY]
+    # Resend documents neither of the next two, so a sender must be safe either way.
+    store_errors: bool = False  # A 422 or 500 is kept under its idempotency key, and replayed.
+    key_scope: Literal["team", "api_key"] = "team"
+    # Resend refuses example.com and test.com, which are what people type into a sandbox.
+    refuse_example_domains: bool = False
+    max_body_bytes: int = Field(default=64_000_000, ge=0)  # Total of the full bodies kept.
