@@ -1,0 +1,184 @@
+-- The shape of an email, as outbox/email.schema.json publishes it. Only a programmer's mistake
+-- raises: whether an address can be delivered to is for the worker to say.
+
+-- Messages name the field and never quote its value, because applications log them.
+CREATE FUNCTION reject(field text, problem text) RETURNS boolean
+LANGUAGE plpgsql AS $$
+BEGIN
+    RAISE EXCEPTION 'sendonce: % %', field, problem USING ERRCODE = 'invalid_parameter_value';
+END $$;
+
+CREATE FUNCTION reject_unless_object(field text, value jsonb, members text[]) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF jsonb_typeof(value) IS DISTINCT FROM 'object' THEN
+        PERFORM reject(field, 'must be a JSON object');
+    END IF;
+    PERFORM reject(field, format(
+        'has the unknown field %s; the fields are %s',
+        to_json(left(member, 40)), array_to_string(members, ', ')
+    ))
+    FROM jsonb_object_keys(value - members) AS member;
+END $$;
+
+-- The next two are inlined, so a good value costs no function call.
+CREATE FUNCTION is_object_of(value jsonb, members text[]) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN CASE WHEN jsonb_typeof(value) = 'object' THEN value - members = '{}' ELSE false END;
+
+CREATE FUNCTION optional_string(field text, value jsonb) RETURNS text
+LANGUAGE sql
+RETURN CASE
+    WHEN jsonb_typeof(value) NOT IN ('string', 'null') THEN reject(field, 'must be a string')::text
+    ELSE value #>> '{}'
+END;
+
+CREATE FUNCTION required_string(field text, value jsonb) RETURNS text
+LANGUAGE sql
+RETURN coalesce(optional_string(field, value), reject(field, 'is required')::text);
+
+-- Null when there is none. The strings stay as they were typed.
+CREATE FUNCTION mailbox_list(field text, value jsonb) RETURNS jsonb
+LANGUAGE sql
+RETURN CASE
+    WHEN value IS NULL OR value IN ('null', '[]') THEN NULL
+    WHEN jsonb_typeof(value) = 'string' THEN '[]' || value
+    WHEN jsonb_typeof(value) = 'array' AND NOT value @? 'strict $[*] ? (@.type() != "string")'
+        THEN value
+    ELSE to_jsonb(reject(field, 'must be a string or a list of strings'))
+END;
+
+CREATE FUNCTION checked_headers(headers jsonb) RETURNS jsonb
+LANGUAGE plpgsql STRICT AS $$
+DECLARE
+    -- These are set by the mail's own fields or by MIME, add recipients, or steer a provider.
+    reserved CONSTANT text :=
+        '^(from|to|cc|bcc|reply-to|subject|mime-version|x-smtpapi'
+        '|content-type|content-transfer-encoding|content-disposition|content-id)$'
+        '|^(resent-|resend-|x-ses-|x-mailgun-|x-pm-)';
+    name text;
+    value jsonb;
+BEGIN
+    IF jsonb_typeof(headers) <> 'object' THEN
+        PERFORM reject('email.headers', 'must be a JSON object');
+    END IF;
+    FOR name, value IN SELECT * FROM jsonb_each(headers) LOOP
+        IF name !~ '^[!-9;-~]+$' OR length(name) > 76 THEN
+            PERFORM reject(
+                'email.headers', 'names must be 1 to 76 ASCII characters, with no space or colon'
+            );
+        ELSIF lower(name COLLATE "C") ~ reserved THEN
+            PERFORM reject('email.headers', format('may not set %s', name));
+        ELSIF jsonb_typeof(value) <> 'string' THEN
+            PERFORM reject('email.headers', 'values must be strings');
+        END IF;
+    END LOOP;
+    RETURN nullif(headers, '{}');
+END $$;
+
+-- The content comes back as base64 on one line.
+CREATE FUNCTION checked_attachment(field text, attachment jsonb) RETURNS jsonb
+LANGUAGE plpgsql AS $$
+DECLARE
+    content text;
+BEGIN
+    PERFORM reject_unless_object(field, attachment, '{filename,content,content_type,content_id}');
+    content := required_string(field || '.content', attachment -> 'content');
+    content := replace(replace(content, E'\n', ''), E'\r', '');
+    IF octet_length(content) % 4 <> 0 OR content !~ '^[A-Za-z0-9+/]*={0,2}$' THEN
+        PERFORM reject(field || '.content', 'must be base64');
+    END IF;
+    RETURN jsonb_build_object(
+        'filename', required_string(field || '.filename', attachment -> 'filename'),
+        'content', content,
+        'content_type',
+            nullif(optional_string(field || '.content_type', attachment -> 'content_type'), ''),
+        'content_id',
+            nullif(optional_string(field || '.content_id', attachment -> 'content_id'), '')
+    );
+END $$;
+
+CREATE FUNCTION checked_attachments(attachments jsonb) RETURNS jsonb
+LANGUAGE plpgsql STRICT AS $$
+DECLARE
+    checked jsonb;
+    bytes bigint;
+BEGIN
+    IF jsonb_typeof(attachments) <> 'array' THEN
+        PERFORM reject('email.attachments', 'must be a list');
+    END IF;
+    SELECT
+        jsonb_agg(attachment ORDER BY number),
+        sum(octet_length(decode(attachment ->> 'content', 'base64')))
+    INTO checked, bytes
+    FROM jsonb_array_elements(attachments) WITH ORDINALITY AS given (value, number),
+        checked_attachment(format('email.attachments[%s]', number - 1), value) AS attachment;
+    IF bytes > 5 * 1024 * 1024 THEN
+        PERFORM reject('email.attachments', 'must be at most 5 MB in all');
+    END IF;
+    RETURN checked;
+END $$;
+
+-- The email as it is stored: addresses in lists, and no optional member that is null or empty.
+CREATE FUNCTION checked_email(email jsonb) RETURNS jsonb
+LANGUAGE plpgsql AS $$
+DECLARE
+    members CONSTANT text[] := '{from,to,cc,bcc,reply_to,subject,text,html,headers,attachments}';
+    plain text;
+    html text;
+BEGIN
+    IF NOT is_object_of(email, members) THEN
+        PERFORM reject_unless_object('email', email, members);
+    END IF;
+    plain := optional_string('email.text', email -> 'text');
+    html := optional_string('email.html', email -> 'html');
+    IF plain IS NULL AND html IS NULL THEN
+        PERFORM reject('email', 'needs text or html');
+    END IF;
+    RETURN jsonb_strip_nulls(jsonb_build_object(
+        'from', required_string('email.from', email -> 'from'),
+        'to', coalesce(
+            mailbox_list('email.to', email -> 'to'), to_jsonb(reject('email.to', 'is required'))
+        ),
+        'cc', nullif(mailbox_list('email.cc', email -> 'cc'), '[""]'),
+        'bcc', nullif(mailbox_list('email.bcc', email -> 'bcc'), '[""]'),
+        'reply_to', nullif(mailbox_list('email.reply_to', email -> 'reply_to'), '[""]'),
+        'subject', required_string('email.subject', email -> 'subject'),
+        -- A mail always keeps one body, even an empty one.
+        'text', CASE WHEN html <> '' THEN nullif(plain, '') ELSE coalesce(plain, '') END,
+        'html', nullif(html, ''),
+        'headers', checked_headers(nullif(email -> 'headers', 'null')),
+        'attachments', checked_attachments(nullif(email -> 'attachments', 'null'))
+    ));
+END $$;
+
+-- A display name and its bare address, so that case and spaces around the address do not count.
+CREATE FUNCTION comparable_mailbox(mailbox text) RETURNS text
+LANGUAGE sql IMMUTABLE
+RETURN btrim(left(mailbox, length(mailbox) - length(split_part(mailbox, '<', -1))), E' \t\r\n<')
+    || '<' || bare_address(mailbox);
+
+CREATE FUNCTION comparable_mailboxes(mailboxes jsonb) RETURNS text[]
+LANGUAGE plpgsql IMMUTABLE STRICT AS $$
+DECLARE
+    comparable text[];
+BEGIN
+    FOR number IN 1 .. jsonb_array_length(mailboxes) LOOP
+        comparable[number] := comparable_mailbox(mailboxes ->> (number - 1));
+    END LOOP;
+    RETURN comparable;
+END $$;
+
+-- What decides whether a repeated key has the same content. Digests of it are kept for good, so
+-- it can never change for an email that is valid today.
+CREATE FUNCTION comparable_content(email jsonb, access jsonb) RETURNS text
+LANGUAGE sql STABLE
+RETURN jsonb_build_array(
+    comparable_mailbox(email ->> 'from'),
+    comparable_mailboxes(email -> 'to'),
+    comparable_mailboxes(email -> 'cc'),
+    comparable_mailboxes(email -> 'bcc'),
+    comparable_mailboxes(email -> 'reply_to'),
+    email - '{from,to,cc,bcc,reply_to}'::text[],
+    access
+)::text;

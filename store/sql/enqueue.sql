@@ -1,0 +1,344 @@
+-- What an application calls, inside its own transaction. It only inserts, and inserts no row that
+-- another key shares, so it waits for nothing but an open enqueue of the same key.
+
+-- A key, tenant or group name as it is compared: NFC, without outer white space.
+CREATE FUNCTION clean_name(name text) RETURNS text
+LANGUAGE sql IMMUTABLE
+RETURN btrim(
+    normalize(name, NFC),
+    E' \t\n\u000b\f\r\u0085\u00a0\u1680\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200a'
+    '\u2028\u2029\u202f\u205f\u3000\ufeff'
+);
+
+CREATE FUNCTION checked_name(field text, name text, longest integer) RETURNS text
+LANGUAGE plpgsql STRICT AS $$
+BEGIN
+    name := clean_name(name);
+    IF length(name) NOT BETWEEN 1 AND longest THEN
+        PERFORM reject(field, format('must have 1 to %s characters', longest));
+    ELSIF name ~ '[\u0001-\u001f\u007f-\u009f]' THEN
+        PERFORM reject(field, 'must not hold control characters');
+    END IF;
+    RETURN name;
+END $$;
+
+CREATE FUNCTION required_name(field text, name text, longest integer) RETURNS text
+LANGUAGE sql
+RETURN coalesce(checked_name(field, name, longest), reject(field, 'is required')::text);
+
+CREATE FUNCTION checked_tenant(tenant text) RETURNS text
+LANGUAGE sql
+RETURN coalesce(
+    nullif(coalesce(checked_name('tenant', tenant, 128), 'default'), '*'),
+    reject('tenant', 'cannot be *, which stands for the defaults')::text
+);
+
+CREATE FUNCTION newest_policy(policy text) RETURNS policies
+LANGUAGE plpgsql AS $$
+DECLARE
+    wanted text := coalesce(lower(clean_name(policy)), 'default');
+    newest policies;
+BEGIN
+    SELECT * INTO newest FROM policies WHERE name = wanted ORDER BY version DESC LIMIT 1;
+    IF NOT FOUND THEN
+        PERFORM reject(
+            'policy', 'is unknown; the policies are ' || string_agg(DISTINCT name, ', ')
+        )
+        FROM policies;
+    END IF;
+    RETURN newest;
+END $$;
+
+-- A time in JSON. Without a zone it would mean whatever the session's setting says.
+CREATE FUNCTION checked_time(field text, value text) RETURNS timestamptz
+LANGUAGE plpgsql STRICT AS $$
+BEGIN
+    IF value ~* '^\s*\d{4}-\d\d-\d\d[T ]\d\d:\d\d[\d:.]* ?(Z|UTC|[+-]\d[\d:]*)\s*$' THEN
+        RETURN value::timestamptz;
+    END IF;
+    RAISE invalid_datetime_format;
+EXCEPTION WHEN data_exception THEN
+    PERFORM reject(field, 'must be a time with its zone, such as 2030-01-31T09:00:00Z');
+END $$;
+
+-- One notification, checked and ready to store.
+CREATE TYPE submission AS (
+    id             uuid,
+    content_digest uuid,
+    key            text,
+    tenant         text,
+    email          jsonb,
+    size           integer,
+    access         jsonb,
+    policy         policies,
+    send_at        timestamptz,
+    expires_at     timestamptz,
+    group_name     text,
+    group_id       uuid,
+    correlation_id text
+);
+
+CREATE FUNCTION checked_submission(
+    keys secret, key text, email jsonb, tenant text, policy policies, send_at timestamptz,
+    expires_at timestamptz, group_name text, correlation_id text, access jsonb
+) RETURNS submission
+LANGUAGE plpgsql AS $$
+DECLARE
+    size integer;
+BEGIN
+    key := required_name('key', key, 256);
+    tenant := checked_tenant(tenant);
+    group_name := checked_name('group_name', group_name, 128);
+    email := checked_email(email);
+    size := octet_length(email::text);
+    access := nullif(access, 'null');
+    IF size > 10 * 1024 * 1024 THEN
+        PERFORM reject('email', 'must be at most 10 MB as JSON');
+    ELSIF jsonb_typeof(access) <> 'object' OR octet_length(access::text) > 4096 THEN
+        PERFORM reject('access', 'must be a JSON object of at most 4 kB');
+    ELSIF NOT (isfinite(send_at) AND isfinite(expires_at)) THEN
+        PERFORM reject('send_at and expires_at', 'must be finite, or null');
+    END IF;
+    RETURN ROW(
+        keyed_hash(keys, 'notification', tenant, key),
+        keyed_hash(keys, 'content', tenant, comparable_content(email, access)),
+        key, tenant, email, size, access, policy, send_at, expires_at, group_name,
+        CASE WHEN group_name IS NOT NULL THEN keyed_hash(keys, 'group', tenant, group_name) END,
+        checked_name('correlation_id', correlation_id, 128)
+    )::submission;
+END $$;
+
+CREATE FUNCTION reads_committed() RETURNS boolean
+LANGUAGE sql STABLE
+RETURN current_setting('transaction_isolation') IN ('read committed', 'read uncommitted');
+
+-- Returns the IDs that were new. `wanted` is sorted, so that two calls cannot deadlock.
+CREATE FUNCTION take_identities(wanted identities[]) RETURNS uuid[]
+LANGUAGE plpgsql AS $$
+DECLARE
+    taken uuid[];
+    half integer := cardinality(wanted) / 2;
+BEGIN
+    IF reads_committed() THEN
+        WITH inserted AS (
+            INSERT INTO identities SELECT * FROM unnest(wanted) ON CONFLICT DO NOTHING RETURNING id
+        )
+        SELECT array_agg(id) INTO taken FROM inserted;
+        RETURN taken;
+    END IF;
+    -- At stricter levels ON CONFLICT aborts the caller over a row newer than its snapshot.
+    -- Halving finds the repeated keys without spending a subtransaction on every new one.
+    BEGIN
+        INSERT INTO identities SELECT * FROM unnest(wanted);
+        RETURN ARRAY(SELECT id FROM unnest(wanted));
+    EXCEPTION WHEN unique_violation THEN
+        IF half = 0 THEN
+            RETURN '{}';
+        END IF;
+    END;
+    taken := take_identities(wanted[:half]);
+    RETURN taken || take_identities(wanted[half + 1:]);
+END $$;
+
+-- The settings keep a plan made on empty tables good for full ones.
+CREATE FUNCTION note_conflict(repeated uuid, digest uuid) RETURNS boolean
+LANGUAGE plpgsql SET enable_seqscan = off AS $$
+BEGIN
+    IF digest = (SELECT content_digest FROM identities WHERE id = repeated) THEN
+        RETURN false;
+    END IF;
+    INSERT INTO evidence (at, notification_id, event, detail)
+    SELECT clock(), id, 'message.conflict', '{}' FROM notifications WHERE id = repeated;
+    RETURN true;
+END $$;
+
+CREATE FUNCTION sender_domain_of(address text) RETURNS text
+LANGUAGE sql IMMUTABLE
+RETURN CASE
+    WHEN strpos(address, '@') = 0 OR right(address, 1) = '@' THEN 'invalid'
+    ELSE left(split_part(address, '@', -1), 253)
+END;
+
+-- Stores the submissions whose keys are new. No statement here joins two sets, so one cached plan
+-- suits a call of any size.
+CREATE FUNCTION store_submissions(keys secret, submissions submission[])
+RETURNS TABLE (id uuid, created boolean, conflict boolean)
+LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+#variable_conflict use_column
+DECLARE
+    new_ids uuid[];
+    is_new boolean[];
+    accepted_at timestamptz;
+BEGIN
+    new_ids := take_identities(ARRAY(
+        SELECT DISTINCT ON (id) (id, content_digest)::identities
+        FROM unnest(submissions) WITH ORDINALITY
+        ORDER BY id, ordinality
+    ));
+    is_new := ARRAY(
+        SELECT id IN (SELECT unnest(new_ids))
+            AND ordinality = min(ordinality) OVER (PARTITION BY id)
+        FROM unnest(submissions) WITH ORDINALITY
+        ORDER BY ordinality
+    );
+    accepted_at := clock();
+
+    WITH fresh AS (
+        SELECT * FROM unnest(submissions) WITH ORDINALITY WHERE is_new[ordinality]
+    ), notified AS (
+        INSERT INTO notifications (
+            id, created_at, due_at, send_at, expires_at, group_id, policy_id, priority, size,
+            needs_preparing, tenant, correlation_id, sender_domain, recipient_hashes
+        )
+        SELECT
+            id, accepted_at, accepted_at, send_at, expires_at, group_id, (policy).id,
+            (policy).priority, size, access IS NOT NULL OR (policy).recipient_limit IS NOT NULL,
+            tenant, correlation_id, sender_domain_of(bare_address(email ->> 'from')),
+            ARRAY(
+                SELECT DISTINCT recipient_hash(keys, mailbox)
+                FROM jsonb_array_elements_text(
+                    email -> 'to' || coalesce(email -> 'cc', '[]') || coalesce(email -> 'bcc', '[]')
+                ) AS mailbox
+            )
+        FROM fresh
+    ), kept AS (
+        INSERT INTO contents (id, key, group_name, email, access)
+        SELECT id, key, group_name, email, access FROM fresh
+    ), announced AS (
+        INSERT INTO outbox (created_at, topic, key, payload)
+        SELECT
+            accepted_at, 'notifications', id::text,
+            jsonb_build_object('version', 1, 'id', id, 'tenant', tenant)
+        FROM fresh
+        WHERE (SELECT streaming FROM installation)
+    )
+    INSERT INTO evidence (at, notification_id, event, detail)
+    SELECT accepted_at, id, 'message.accepted', jsonb_strip_nulls(jsonb_build_object(
+        'tenant', tenant,
+        'policy', (policy).name,
+        'policy_version', (policy).version,
+        'correlation_id', correlation_id,
+        'send_at', send_at,
+        'expires_at', expires_at,
+        'group_id', group_id
+    ))
+    FROM fresh
+    UNION ALL
+    SELECT accepted_at, id, 'attachment.bound', jsonb_build_object(
+        'digest', encode(sha256(content), 'hex'), 'size', octet_length(content)
+    )
+    FROM fresh,
+        jsonb_array_elements(email -> 'attachments') AS attachment,
+        decode(attachment ->> 'content', 'base64') AS content;
+
+    -- At stricter levels the first content may be out of sight, and a read of it could abort
+    -- other transactions, so whether it differs stays unknown.
+    RETURN QUERY
+    SELECT id, is_new[ordinality], CASE
+        WHEN is_new[ordinality] THEN false
+        WHEN reads_committed() THEN note_conflict(id, content_digest)
+    END
+    FROM unnest(submissions) WITH ORDINALITY
+    ORDER BY ordinality;
+END $$;
+
+CREATE FUNCTION enqueue(
+    key text,
+    email jsonb,
+    tenant text DEFAULT 'default',
+    policy text DEFAULT 'default',
+    send_at timestamptz DEFAULT NULL,
+    expires_at timestamptz DEFAULT NULL,
+    group_name text DEFAULT NULL,
+    correlation_id text DEFAULT NULL,
+    access jsonb DEFAULT NULL,
+    OUT id uuid,
+    OUT created boolean,
+    OUT conflict boolean
+)
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = sendonce, pg_temp AS $$
+DECLARE
+    keys secret;
+    checked submission;
+BEGIN
+    SELECT * INTO keys FROM secret;
+    checked := checked_submission(
+        keys, key, email, tenant, newest_policy(policy), send_at, expires_at, group_name,
+        correlation_id, access
+    );
+    SELECT * INTO id, created, conflict FROM store_submissions(keys, ARRAY[checked]);
+END $$;
+
+-- Takes a list of objects with enqueue's parameters, and answers in the same order.
+CREATE FUNCTION enqueue_many(notifications jsonb)
+RETURNS TABLE (id uuid, created boolean, conflict boolean)
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = sendonce, pg_temp AS $$
+DECLARE
+    members CONSTANT text[] :=
+        '{key,email,tenant,policy,send_at,expires_at,group_name,correlation_id,access}';
+    keys secret;
+    item jsonb;
+    policy_name text;
+    policy policies;
+    checked submission[] := '{}';
+BEGIN
+    IF jsonb_typeof(notifications) IS DISTINCT FROM 'array' THEN
+        PERFORM reject('notifications', 'must be a list');
+    ELSIF jsonb_array_length(notifications) > 10000 THEN
+        PERFORM reject('notifications', 'must be at most 10,000 in one call');
+    END IF;
+    SELECT * INTO keys FROM secret;
+    FOR item IN SELECT jsonb_array_elements(notifications) LOOP
+        IF NOT is_object_of(item, members) THEN
+            PERFORM reject_unless_object(
+                format('notifications[%s]', cardinality(checked)), item, members
+            );
+        END IF;
+        policy_name := coalesce(optional_string('policy', item -> 'policy'), 'default');
+        IF policy_name IS DISTINCT FROM policy.name THEN
+            policy := newest_policy(policy_name);
+        END IF;
+        checked := array_append(checked, checked_submission(
+            keys,
+            optional_string('key', item -> 'key'),
+            item -> 'email',
+            optional_string('tenant', item -> 'tenant'),
+            policy,
+            checked_time('send_at', item ->> 'send_at'),
+            checked_time('expires_at', item ->> 'expires_at'),
+            optional_string('group_name', item -> 'group_name'),
+            optional_string('correlation_id', item -> 'correlation_id'),
+            item -> 'access'
+        ));
+    END LOOP;
+    RETURN QUERY SELECT * FROM store_submissions(keys, checked);
+END $$;
+
+CREATE FUNCTION notification_id(key text, tenant text DEFAULT 'default') RETURNS uuid
+LANGUAGE sql STABLE SECURITY DEFINER SET search_path = sendonce, pg_temp
+RETURN keyed_hash(
+    (SELECT secret FROM secret), 'notification', checked_tenant(tenant),
+    required_name('key', key, 256)
+);
+
+CREATE FUNCTION group_id(group_name text, tenant text DEFAULT 'default') RETURNS uuid
+LANGUAGE sql STABLE SECURITY DEFINER SET search_path = sendonce, pg_temp
+RETURN keyed_hash(
+    (SELECT secret FROM secret), 'group', checked_tenant(tenant),
+    required_name('group_name', group_name, 128)
+);
+
+-- A cancellation is only a request. Updating the notification would block the workers.
+CREATE FUNCTION cancel(key text, tenant text DEFAULT 'default') RETURNS uuid
+LANGUAGE sql SECURITY DEFINER SET search_path = sendonce, pg_temp
+BEGIN ATOMIC
+    INSERT INTO cancellations (target, at) VALUES (notification_id(key, tenant), clock())
+    RETURNING target;
+END;
+
+CREATE FUNCTION cancel_group(group_name text, tenant text DEFAULT 'default') RETURNS uuid
+LANGUAGE sql SECURITY DEFINER SET search_path = sendonce, pg_temp
+BEGIN ATOMIC
+    INSERT INTO cancellations (target, at) VALUES (group_id(group_name, tenant), clock())
+    RETURNING target;
+END;
