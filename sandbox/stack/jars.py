@@ -4,6 +4,8 @@ import fcntl
 import hashlib
 import os
 import shutil
+import sys
+from collections.abc import Callable
 from pathlib import Path
 
 from .processes import Process, StackError
@@ -20,11 +22,12 @@ def jar_folder() -> Path:
     return cache / "sendonce" / f"jars-{hashlib.sha256(POM.read_bytes()).hexdigest()[:12]}"
 
 
-def fetch_jars() -> Path:
+def fetch_jars(progress: Callable[[str], None] = lambda _: None) -> Path:
     """Return the folder that holds `libs` and `plugins`, downloading them if need be."""
     folder = jar_folder()
     if folder.exists():
         return folder
+    progress("Downloading Kafka and Debezium through Maven (first run only)")
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
         lock = (folder.parent / "download.lock").open("w")
@@ -46,3 +49,10 @@ def _download(folder: Path) -> None:
         shutil.copy(POM, staging.path)
         Process("Maven", [*maven, "package"], directory=staging).run(DOWNLOAD_SECONDS)
         (staging.path / "jars").rename(folder)
+
+
+if __name__ == "__main__":
+    try:
+        fetch_jars(lambda message: print(message, file=sys.stderr))
+    except StackError as failure:
+        sys.exit(str(failure))

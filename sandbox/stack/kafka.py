@@ -22,6 +22,9 @@ PROPERTIES = {
     "group.min.session.timeout.ms": "1000",
     # The default of 128 MB would take a quarter of the heap.
     "log.cleaner.dedupe.buffer.size": str(8 * 1024 * 1024),
+    # A restarted broker is refused until the killed one's session has run out (9 s by default).
+    "broker.session.timeout.ms": "4000",
+    "broker.heartbeat.interval.ms": "500",
 }
 
 

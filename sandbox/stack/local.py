@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Self
 
 from .connect import Connect
-from .jars import fetch_jars, jar_folder
+from .jars import fetch_jars
 from .kafka import Kafka
 from .postgres import Postgres
 from .programs import find_java, find_postgres
@@ -60,6 +60,4 @@ class LocalStack:
         # A missing program is reported before the download, not after it.
         find_postgres()
         find_java()
-        if not jar_folder().exists():
-            self._progress("Downloading Kafka and Debezium through Maven (first run only)")
-            fetch_jars()
+        fetch_jars(self._progress)

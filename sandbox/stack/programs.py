@@ -28,6 +28,13 @@ JAVA_FOLDERS = (
 )
 
 
+class MissingProgramError(StackError):
+    def __init__(self, what: str, *, apt: str, brew: str, advice: str = "") -> None:
+        on_macos = sys.platform == "darwin"
+        command = f"brew install {brew}" if on_macos else f"sudo apt-get install {apt}"
+        super().__init__(f"The local stack needs {what}. Install it with `{command}`{advice}.")
+
+
 def find_postgres() -> Path:
     """The folder that holds `postgres` and `initdb`."""
     if chosen := os.environ.get("SENDONCE_POSTGRES_BIN", "").strip():
@@ -41,9 +48,11 @@ def find_postgres() -> Path:
     for server in _candidates("postgres", POSTGRES_FOLDERS):
         if _holds_postgres(server.parent):
             return server.parent
-    raise StackError(
-        _missing(f"Postgres {OLDEST_POSTGRES} or newer", apt="postgresql", brew="postgresql@18")
-        + "\nIf it is installed elsewhere, set SENDONCE_POSTGRES_BIN to its bin folder."
+    raise MissingProgramError(
+        f"Postgres {OLDEST_POSTGRES} or newer",
+        apt="postgresql",
+        brew="postgresql@18",
+        advice=", or set SENDONCE_POSTGRES_BIN to the bin folder of one",
     )
 
 
@@ -54,15 +63,33 @@ def find_java() -> Path:
     for java in candidates:
         if _major_version(java) >= OLDEST_JAVA:
             return java
-    raise StackError(
-        _missing(f"Java {OLDEST_JAVA} or newer", apt="default-jre-headless", brew="openjdk")
+    raise MissingProgramError(
+        f"Java {OLDEST_JAVA} or newer",
+        apt="default-jre-headless",
+        brew="openjdk",
+        advice=", or set JAVA_HOME to one",
     )
 
 
 def find_maven() -> Path:
     if maven := shutil.which("mvn"):
         return Path(maven).absolute()
-    raise StackError(_missing("Maven, to fetch Kafka and Debezium", apt="maven", brew="maven"))
+    raise MissingProgramError("Maven, to fetch Kafka and Debezium", apt="maven", brew="maven")
+
+
+def report_missing(names: list[str]) -> int:
+    """For `./dev`: print the names that a package would supply, and each reason as an error."""
+    finders = {"postgres": find_postgres, "java": find_java, "maven": find_maven}
+    exit_code = 0
+    for name in names:
+        try:
+            finders[name]()
+        except StackError as error:
+            exit_code = 1
+            print(error, file=sys.stderr)
+            if isinstance(error, MissingProgramError):
+                print(name)
+    return exit_code
 
 
 def _candidates(program: str, folders: tuple[str, ...]) -> list[Path]:
@@ -87,6 +114,5 @@ def _major_version(program: Path) -> int:
     return int(version[1]) if version else 0
 
 
-def _missing(what: str, *, apt: str, brew: str) -> str:
-    command = f"brew install {brew}" if sys.platform == "darwin" else f"sudo apt-get install {apt}"
-    return f"The local stack needs {what}. Install it with: {command}"
+if __name__ == "__main__":
+    sys.exit(report_missing(sys.argv[1:]))
