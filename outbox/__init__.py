@@ -1,0 +1,21 @@
+"""What an application touches: save an email, or withdraw one, in its own transaction."""
+
+from .cancelling import cancel, cancel_async, cancel_group, cancel_group_async
+from .enqueuing import Receipt, enqueue, enqueue_async, enqueue_many, enqueue_many_async
+from .message import Attachment, Email
+from .notification import Notification
+
+__all__ = [
+    "Attachment",
+    "Email",
+    "Notification",
+    "Receipt",
+    "cancel",
+    "cancel_async",
+    "cancel_group",
+    "cancel_group_async",
+    "enqueue",
+    "enqueue_async",
+    "enqueue_many",
+    "enqueue_many_async",
+]

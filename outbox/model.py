@@ -1,0 +1,46 @@
+"""What the models share: they stay valid, suit Postgres, and never show what they hold."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, StrictStr
+
+MEGABYTE = 1024 * 1024
+
+# Postgres stores neither NUL nor a lone surrogate, and trying aborts the transaction.
+UNSTORABLE = re.compile(r"[\x00\ud800-\udfff]")
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, hide_input_in_errors=True, validate_by_name=True
+    )
+
+    def __repr_args__(self) -> Iterator[tuple[str | None, Any]]:
+        """Nothing: reprs end up in logs and error reports."""
+        return iter(())
+
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        """Unlike pydantic's own, this checks the changes."""
+        return self.model_validate({**dict(super().model_copy(deep=deep)), **(update or {})})
+
+
+def storable(value: Any) -> Any:
+    """A JSON value with the replacement character for whatever Postgres cannot store."""
+    if isinstance(value, str):
+        return UNSTORABLE.sub("\ufffd", value)
+    if isinstance(value, list):
+        return [storable(item) for item in value]
+    if isinstance(value, dict):
+        return {storable(name): storable(item) for name, item in value.items()}
+    return value
+
+
+def stored_size(value: Any) -> int:
+    """The bytes of a JSON value as Postgres writes it."""
+    return len(json.dumps(value, ensure_ascii=False).encode())
+
+
+Text = Annotated[StrictStr, BeforeValidator(storable)]

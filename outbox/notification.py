@@ -1,0 +1,46 @@
+"""An email with its key and the terms of its delivery."""
+
+import json
+from datetime import UTC, datetime
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, Strict
+from pydantic_core import to_jsonable_python
+
+from .message import Email
+from .model import Model, storable, stored_size
+from .names import Key, Name, Tenant
+
+MAX_ACCESS_BYTES = 4096
+
+
+def _in_utc(time: datetime) -> datetime:
+    if time.utcoffset() is None:
+        raise ValueError("needs a time zone, as in datetime.now(UTC)")
+    return time.astimezone(UTC)
+
+
+def _checked_access(given: dict[str, Any]) -> dict[str, Any]:
+    text = json.dumps(given, allow_nan=False, default=to_jsonable_python)
+    access = storable(json.loads(text))
+    if stored_size(access) > MAX_ACCESS_BYTES:
+        raise ValueError("must be at most 4 kB as JSON")
+    return access
+
+
+Time = Annotated[datetime, Strict(), AfterValidator(_in_utc)]
+Access = Annotated[dict[str, Any], AfterValidator(_checked_access)]
+
+
+class Notification(Model):
+    """One item for `enqueue_many`. The fields are the arguments of `enqueue`."""
+
+    key: Key
+    email: Email
+    tenant: Tenant | None = None
+    policy: Name | None = None
+    send_at: Time | None = None
+    expires_at: Time | None = None
+    group_name: Name | None = None
+    correlation_id: Name | None = None
+    access: Access | None = None

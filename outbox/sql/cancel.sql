@@ -1,0 +1,1 @@
+SELECT CAST(sendonce.cancel(%(name)s, %(tenant)s) AS text)

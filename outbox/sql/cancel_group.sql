@@ -1,0 +1,1 @@
+SELECT CAST(sendonce.cancel_group(%(name)s, %(tenant)s) AS text)
