@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from email.errors import HeaderParseError
+from email.errors import MessageError
 from email.header import decode_header, make_header
 
 from email_validator import EmailNotValidError, validate_email
@@ -78,7 +78,8 @@ def _display_name(name: str) -> str:
         # email.utils.formataddr writes a name with accents as encoded words.
         try:
             name = str(make_header(decode_header(name)))
-        except (HeaderParseError, LookupError, UnicodeError):
+            name.encode()  # Some charsets decode to half a character.
+        except (MessageError, LookupError, UnicodeError):
             raise ValueError("The name holds an encoded word that cannot be read.") from None
     return one_line(name)
 

@@ -14,7 +14,7 @@ from .transport import NOT_SENT, TOTAL_SECONDS, ReplyTooLarge
 # Resend remembers a key for 24 hours. The last one is our margin.
 KEY_WINDOW_SECONDS = 23 * 3600.0
 
-_FAILURE_REASONS: dict[type[httpx.RequestError], str] = {
+_FAILURE_REASONS: dict[type[httpx.TransportError], str] = {
     httpx.ConnectError: "connect_failed",
     httpx.ConnectTimeout: "connect_timeout",
     httpx.ReadTimeout: "timeout",
@@ -46,8 +46,9 @@ class ResendProvider:
             return Result(Outcome.PERMANENT, refusal.reason, note=refusal.note)
         try:
             response = await self._transport.handle_async_request(request)
-            body = await response.aread()
-        except httpx.RequestError as error:
+            # Raw, because unpacking a compressed reply would undo the bound on its size.
+            body = b"".join([chunk async for chunk in response.aiter_raw()])
+        except httpx.TransportError as error:
             return Result(
                 Outcome.TRANSIENT if isinstance(error, NOT_SENT) else Outcome.UNKNOWN,
                 _FAILURE_REASONS.get(type(error), "connection_lost"),

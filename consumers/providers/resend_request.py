@@ -10,7 +10,7 @@ from typing import Any
 
 import orjson
 
-from ..content_types import contradicts_extension, extension
+from ..content_types import UNSPECIFIED, contradicts_extension, extension
 from ..message import File, Mailbox, Message, Unsendable
 
 ID_TAG = "sendonce_id"
@@ -88,6 +88,9 @@ def _attachment(file: File) -> dict[str, str]:
         "content_type": file.content_type,
         "content": base64.b64encode(file.content).decode(),
     }
+    if file.content_type == UNSPECIFIED:
+        # Resend knows more extensions than we do, and then picks a type that agrees with its own.
+        del attachment["content_type"]
     if file.content_id:
         attachment["content_id"] = file.content_id
     return attachment

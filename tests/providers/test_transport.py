@@ -1,0 +1,168 @@
+import asyncio
+import socket
+import ssl
+import struct
+import subprocess
+
+import httpx
+import pytest
+import uvloop
+
+from sendonce.consumers.providers import transport as transport_module
+from sendonce.consumers.providers.contract import Outcome
+from tests.providers.mail import message
+from tests.providers.wire import (
+    ACCEPTED,
+    Server,
+    adapter,
+    exchange,
+    hang_up,
+    http_reply,
+    send_to,
+    transport,
+)
+
+
+@pytest.fixture
+def silent_port():
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        yield silent, silent.getsockname()[1]
+
+
+@pytest.fixture(scope="module")
+def certificate(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tls")
+    command = (
+        "openssl req -x509 -newkey rsa:2048 -nodes -days 1 -subj /CN=loopback"
+        " -addext subjectAltName=IP:127.0.0.1 -keyout key.pem -out certificate.pem"
+    )
+    subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(folder / "certificate.pem", folder / "key.pem")
+    return context, folder / "certificate.pem"
+
+
+def verdict(result):
+    return result.outcome, result.reason
+
+
+def test_a_refused_connection_is_not_sent(silent_port):
+    result = uvloop.run(send_to(f"http://127.0.0.1:{silent_port[1]}"))
+    assert verdict(result) == (Outcome.TRANSIENT, "connect_failed")
+
+
+def test_a_name_that_does_not_resolve_is_not_sent(monkeypatch):
+    async def unknown_name(*_, **__):
+        raise socket.gaierror(socket.EAI_NONAME, "Name or service not known")
+
+    monkeypatch.setattr("aiohttp.resolver.DefaultResolver.resolve", unknown_name)
+    result = uvloop.run(send_to("http://localhost:1"))
+    assert verdict(result) == (Outcome.TRANSIENT, "connect_failed")
+    assert "DNS" in result.note
+
+
+def test_a_deadline_during_the_handshake_is_not_sent(silent_port):
+    listener, port = silent_port
+    listener.listen()
+    result = uvloop.run(send_to(f"https://127.0.0.1:{port}", timeout=0.2))
+    assert verdict(result) == (Outcome.TRANSIENT, "connect_timeout")
+
+
+def test_an_untrusted_certificate_is_not_sent(certificate):
+    result, requests = exchange(ACCEPTED, tls=certificate[0])
+    assert (verdict(result), requests) == ((Outcome.TRANSIENT, "connect_failed"), [])
+
+
+def test_a_trusted_certificate(certificate, monkeypatch):
+    monkeypatch.setenv("SSL_CERT_FILE", str(certificate[1]))
+    assert exchange(ACCEPTED, tls=certificate[0])[0].outcome == Outcome.ACCEPTED
+
+
+async def reset(writer):
+    no_linger = struct.pack("ii", 1, 0)
+    writer.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, no_linger)
+    writer.transport.abort()
+
+
+async def cut_short(writer):
+    writer.write(ACCEPTED[:-3])
+    writer.close()
+
+
+async def drip(writer):
+    writer.write(b"HTTP/1.1 200 OK\r\nContent-Length: 100000\r\n\r\n")
+    while not writer.is_closing():
+        writer.write(b" ")
+        await asyncio.sleep(0.02)
+
+
+@pytest.mark.parametrize("answer", [hang_up, reset, cut_short, b"220 mail.example\r\n\r\n"])
+def test_a_broken_reply_may_have_been_sent_and_is_not_repeated(answer):
+    result, requests = exchange(answer)
+    assert (verdict(result), len(requests)) == ((Outcome.UNKNOWN, "connection_lost"), 1)
+
+
+@pytest.mark.parametrize("answer", [b"", drip])
+def test_one_deadline_covers_the_whole_reply(answer):
+    result, requests = exchange(answer, timeout=0.5)
+    assert (verdict(result), len(requests)) == ((Outcome.UNKNOWN, "timeout"), 1)
+
+
+def test_nothing_is_written_to_an_open_connection_after_the_deadline():
+    async def run():
+        async with Server(ACCEPTED, ACCEPTED) as server, adapter(server.url) as provider:
+            results = [await provider.send(message(), seconds) for seconds in (10, 0, 10)]
+            assert [result.reason for result in results] == [None, "connect_timeout", None]
+            assert len(server.requests) == 2
+
+    uvloop.run(run())
+
+
+@pytest.mark.parametrize("method", ["POST", "GET"])
+def test_a_reused_connection_carries_no_cookie_and_gets_no_retry(method):
+    async def run():
+        first = http_reply(200, b"ok", ["Set-Cookie: visit=1"])
+        async with Server(first, hang_up, first) as server, transport() as http:
+            url = server.url.replace("127.0.0.1", "localhost")  # No jar keeps an IP's cookies.
+            response = await http.handle_async_request(httpx.Request(method, url))
+            assert await response.aread() == b"ok"
+            with pytest.raises(httpx.ReadError):
+                await http.handle_async_request(httpx.Request(method, url))
+            assert (len(server.writers), len(server.requests)) == (1, 2)
+            assert "cookie" not in server.requests[1][0]
+
+    uvloop.run(run())
+
+
+def test_an_idle_connection_is_not_reused(monkeypatch):
+    monkeypatch.setattr(transport_module, "IDLE_SECONDS", 0.01)
+
+    async def run():
+        async with Server(ACCEPTED, ACCEPTED) as server, adapter(server.url) as provider:
+            await provider.send(message(), 10)
+            await asyncio.sleep(0.05)
+            await provider.send(message(), 10)
+            assert len(server.writers) == 2
+
+    uvloop.run(run())
+
+
+def test_a_hundred_and_more_requests_are_in_flight_together():
+    count = 110  # Over aiohttp's default limit of 100.
+
+    async def run():
+        everyone = asyncio.Barrier(count)
+
+        async def answer_when_all_are_here(writer):
+            await everyone.wait()
+            writer.write(ACCEPTED)
+
+        async with (
+            Server(*[answer_when_all_are_here] * count) as server,
+            adapter(server.url) as provider,
+        ):
+            results = await asyncio.gather(*(provider.send(message(), 30) for _ in range(count)))
+        assert {result.outcome for result in results} == {Outcome.ACCEPTED}
+
+    uvloop.run(run())
