@@ -26,6 +26,7 @@ _SCHEMA_FILES = (
     "enqueue",
     "closing",
     "budgets",
+    "sharing",
     "troubles",
     "lanes",
     "start",
@@ -33,6 +34,7 @@ _SCHEMA_FILES = (
     "record",
     "sweep",
     "worker_calls",
+    "tenants",
     "planning",
 )
 _GRANTS = named_queries(__file__, "roles")

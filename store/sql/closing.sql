@@ -1,0 +1,147 @@
+-- The end of a notification. Callers hold the locks on the rows that they close.
+
+-- `key = value`, in a form that leaves the planner one way to join: look each value up. On a table
+-- that is small at the time, it would otherwise cache a plan that walks the whole index.
+CREATE FUNCTION by_key(key anyelement, value anyelement) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+AS 'SELECT key = ANY (ARRAY[value])';
+
+CREATE FUNCTION tally(measure text, labels text[]) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    this_minute CONSTANT timestamptz := date_trunc('minute', clock());
+BEGIN
+    IF cardinality(labels) > 0 THEN
+        INSERT INTO activity AS counted (measure, minute, label, backend, count)
+        SELECT tally.measure, this_minute, label, pg_backend_pid(), count(*)
+        FROM unnest(labels) AS label
+        GROUP BY label
+        ON CONFLICT ON CONSTRAINT activity_pkey
+        DO UPDATE SET count = counted.count + excluded.count;
+    END IF;
+END $$;
+
+CREATE TYPE closing AS (id uuid, state state, reason text, provider_message_id text);
+
+-- `decision` names who decided, where that was not a worker.
+CREATE FUNCTION close_mail(closings closing[], decision jsonb DEFAULT '{}') RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    moment CONSTANT timestamptz := clock();
+    states text[];
+    quarantine_reasons text[];
+BEGIN
+    IF coalesce(cardinality(closings), 0) = 0 THEN
+        RETURN;
+    END IF;
+
+    WITH closed AS (
+        UPDATE notifications AS n
+        SET state = closing.state,
+            reason = closing.reason,
+            closed_at = moment,
+            provider_message_id = coalesce(n.provider_message_id, closing.provider_message_id),
+            in_doubt = n.in_doubt AND closing.state <> 'accepted',
+            risk_accepted = false,
+            place = NULL,
+            due_at = NULL,
+            lane_id = NULL,
+            claim_token = NULL,
+            attempt_id = NULL
+        FROM unnest(closings) AS closing
+        WHERE by_key(n.id, closing.id)
+        RETURNING n.id, n.tenant, n.state, n.reason, n.in_doubt, n.attempts
+    ),
+    explained AS (
+        INSERT INTO evidence (at, notification_id, event, detail)
+        SELECT moment, id, 'message.closed', decision || jsonb_strip_nulls(
+            jsonb_build_object('state', state, 'reason', reason, 'in_doubt', in_doubt)
+        )
+        FROM closed
+    ),
+    dead_lettered AS (
+        INSERT INTO outbox (created_at, topic, key, payload, reason, attempts, original_topic)
+        SELECT
+            moment,
+            'dead-letters',
+            id,
+            jsonb_build_object(
+                'version', 1, 'id', id, 'tenant', tenant,
+                'reason', reason, 'attempts', attempts, 'in_doubt', in_doubt
+            ),
+            reason,
+            attempts,
+            installation.namespace || '.notifications'
+        FROM installation, closed
+        WHERE installation.streaming AND closed.state = 'quarantined'
+    )
+    SELECT array_agg(state::text), array_agg(reason) FILTER (WHERE state = 'quarantined')
+    INTO states, quarantine_reasons
+    FROM closed;
+
+    PERFORM tally('closed', states);
+    PERFORM tally('quarantined', quarantine_reasons);
+END $$;
+
+-- Closes what must not be attempted any more, and returns the rest in the order given.
+-- Mail in doubt may only be repeated under the fingerprint that it has, if that is one of ours.
+CREATE FUNCTION still_wanted(mail notifications[], fingerprints text[]) RETURNS notifications[]
+LANGUAGE plpgsql AS $$
+DECLARE
+    moment CONSTANT timestamptz := clock();
+    closings closing[];
+    wanted notifications[];
+BEGIN
+    WITH judged AS MATERIALIZED (
+        SELECT n, CASE
+            WHEN EXISTS (SELECT FROM cancellations WHERE target IN (n.id, n.group_id))
+                THEN (n.id, 'cancelled', 'cancelled_by_application', NULL)::closing
+            WHEN n.expires_at <= moment
+                THEN (n.id, 'expired', 'deadline_passed', NULL)::closing
+            WHEN n.in_doubt AND NOT n.risk_accepted
+                AND (n.key_expires_at <= moment OR n.fingerprint <> ALL (fingerprints))
+                THEN (n.id, 'quarantined', 'outcome_unknown', NULL)::closing
+        END AS closing
+        FROM unnest(mail) AS n
+    )
+    SELECT
+        array_agg(closing) FILTER (WHERE (closing).id IS NOT NULL),
+        array_agg(n) FILTER (WHERE (closing).id IS NULL)
+    INTO closings, wanted
+    FROM judged;
+
+    PERFORM close_mail(closings);
+    RETURN coalesce(wanted, '{}');
+END $$;
+
+-- A Kafka record that names no notification is dead-lettered by its coordinates, once.
+CREATE FUNCTION set_aside_record(
+    topic text, partition integer, record_offset bigint, digest text, problem text
+) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER AS $$
+BEGIN
+    INSERT INTO unreadable_records
+    VALUES (topic, partition, record_offset, digest, problem, clock())
+    ON CONFLICT DO NOTHING;
+    IF NOT FOUND THEN
+        RETURN;
+    END IF;
+
+    INSERT INTO outbox (
+        created_at, topic, key, payload, reason, original_topic, original_partition, original_offset
+    )
+    VALUES (
+        clock(),
+        'dead-letters',
+        digest,
+        jsonb_build_object(
+            'version', 1, 'reason', 'unreadable_record', 'problem', problem,
+            'topic', topic, 'partition', partition, 'offset', record_offset, 'digest', digest
+        ),
+        'unreadable_record',
+        topic,
+        partition,
+        record_offset
+    );
+    PERFORM tally('unreadable', ARRAY[problem]);
+END $$;

@@ -1,0 +1,229 @@
+-- Recording results, and the retry policy: what follows from each outcome.
+
+-- An outcome is one of a provider's six (accepted, transient, throttled, blocked, permanent,
+-- unknown), or the worker's own: 'released' (nothing was sent; try again soon), 'deferred' (a
+-- service that preparing needs did not answer) or 'denied' (the application withdrew access).
+CREATE TYPE result AS (
+    id                  uuid,
+    token               uuid,
+    attempt_id          uuid,
+    provider            text,
+    outcome             text,
+    reason              text,
+    provider_message_id text,
+    retry_after_seconds float8,
+    domain_only         boolean,
+    needs_decision      boolean,
+    note                text
+);
+
+CREATE FUNCTION costs_an_attempt(outcome text) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN outcome IN ('transient', 'permanent', 'unknown');
+
+CREATE FUNCTION told_to_wait(result result) RETURNS interval
+LANGUAGE sql IMMUTABLE
+RETURN make_interval(
+    secs => coalesce(result.retry_after_seconds, CASE result.outcome WHEN 'throttled' THEN 1 END)
+);
+
+CREATE FUNCTION retry_delay(result result, n notifications, policy policies, moment timestamptz)
+RETURNS interval
+LANGUAGE sql VOLATILE
+RETURN CASE
+    -- Doubling, with jitter over the upper half, and never sooner than the provider asked.
+    WHEN costs_an_attempt(result.outcome) THEN greatest(
+        told_to_wait(result),
+        (0.5 + random() / 2) * least(
+            policy.max_backoff,
+            policy.backoff * 2 ^ least(n.attempts - n.attempts_at_replay - 1, 20)
+        )
+    )
+    WHEN result.outcome = 'throttled' THEN told_to_wait(result)
+    WHEN result.outcome = 'deferred'
+        THEN (0.5 + random() / 2) * least(greatest((moment - n.created_at) / 10, '1 s'), '1 min')
+    -- Mail in doubt goes to the front of its lane. Rest it, or it would be every probe.
+    WHEN result.outcome = 'blocked' AND n.in_doubt THEN '2 minutes'
+    ELSE '0'
+END;
+
+-- Requeues mail whose lease holder reports anything but acceptance, then closes what is over.
+CREATE FUNCTION settle_failures(failures result[], moment timestamptz) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    closings closing[];
+    retrying_tenants text[];
+BEGIN
+    -- A deferral is explained when it begins, not at every poll.
+    INSERT INTO evidence (at, notification_id, event, detail)
+    SELECT
+        moment,
+        n.id,
+        CASE result.outcome WHEN 'denied' THEN 'access.denied' ELSE 'message.deferred' END,
+        jsonb_build_object('reason', result.reason)
+    FROM unnest(failures) AS result
+    JOIN notifications AS n ON by_key(n.id, result.id)
+    WHERE result.outcome = 'denied'
+        OR result.outcome = 'deferred' AND n.reason IS DISTINCT FROM result.reason;
+
+    UPDATE contents
+    SET provider_note = result.note
+    FROM unnest(failures) AS result
+    WHERE by_key(contents.id, result.id) AND result.note IS NOT NULL;
+
+    WITH requeued AS (
+        UPDATE notifications AS n
+        SET state = 'queued',
+            due_at = moment + retry_delay(result, n, policy, moment),
+            claim_token = NULL,
+            attempt_id = NULL,
+            reason = result.reason,
+            attempts = n.attempts
+                - (n.attempt_id IS NOT NULL AND NOT costs_an_attempt(result.outcome))::integer,
+            first_counted_at = coalesce(
+                n.first_counted_at,
+                CASE WHEN costs_an_attempt(result.outcome) THEN n.attempt_started_at END
+            ),
+            in_doubt = n.in_doubt OR result.outcome = 'unknown',
+            risk_accepted = n.risk_accepted AND result.outcome <> 'unknown'
+        FROM unnest(failures) AS result, policies AS policy
+        WHERE by_key(n.id, result.id) AND policy.id = n.policy_id
+        RETURNING n.id, n.tenant, result.outcome, CASE
+            WHEN result.outcome IN ('denied', 'permanent') THEN result.reason
+            WHEN NOT costs_an_attempt(result.outcome) THEN NULL
+            WHEN result.outcome = 'unknown'
+                AND (result.needs_decision OR n.key_expires_at <= n.due_at)
+                THEN 'outcome_unknown'
+            WHEN n.attempts - n.attempts_at_replay >= policy.max_attempts THEN 'attempts_exhausted'
+            WHEN moment - n.first_counted_at >= policy.max_age THEN 'age_exhausted'
+        END AS final_reason
+    )
+    SELECT
+        array_agg((
+            id, CASE outcome WHEN 'denied' THEN 'expired' ELSE 'quarantined' END, final_reason, NULL
+        )::closing) FILTER (WHERE final_reason IS NOT NULL),
+        array_agg(tenant) FILTER (WHERE final_reason IS NULL AND costs_an_attempt(outcome))
+    INTO closings, retrying_tenants
+    FROM requeued;
+
+    PERFORM close_mail(closings);
+    PERFORM tally('retried', retrying_tenants);
+END $$;
+
+-- A result that no longer holds the lease is appended as a correction, once, whatever it says.
+CREATE FUNCTION explain_late_results(results result[], moment timestamptz) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO evidence (at, notification_id, event, detail)
+    SELECT moment, result.id, 'attempt.finished', jsonb_strip_nulls(jsonb_build_object(
+        'attempt_id', result.attempt_id,
+        'outcome', result.outcome,
+        'reason', result.reason,
+        'provider_message_id', result.provider_message_id,
+        'late', true,
+        'supersedes', earlier.sequence
+    ))
+    FROM unnest(results) AS result, LATERAL (
+        SELECT
+            max(sequence) AS sequence,
+            bool_or(
+                (detail ->> 'outcome', detail ->> 'reason')
+                IS NOT DISTINCT FROM (result.outcome, result.reason)
+            ) AS said_the_same
+        FROM evidence
+        WHERE notification_id = result.id
+            AND event = 'attempt.finished'
+            AND detail ->> 'attempt_id' = result.attempt_id::text
+    ) AS earlier
+    WHERE earlier.said_the_same IS NOT TRUE;
+END $$;
+
+-- Safe to repeat. Failures count only under the claim token; acceptance counts from anyone.
+-- Returns the provider pauses that began or ended.
+CREATE FUNCTION record_results(results result[]) RETURNS jsonb[]
+LANGUAGE plpgsql SECURITY DEFINER AS $$
+DECLARE
+    moment CONSTANT timestamptz := clock();
+    late result[];
+    failures result[];
+    acceptances closing[];
+    outcomes text[];
+    signs sign[];
+BEGIN
+    WITH judged AS MATERIALIZED (
+        SELECT result, held.*, held.claim_token IS NOT DISTINCT FROM result.token AS holds_lease
+        FROM (SELECT * FROM unnest(results) ORDER BY id) AS sorted
+        CROSS JOIN LATERAL (SELECT sorted::result) AS typed (result)
+        CROSS JOIN LATERAL (
+            SELECT state, claim_token, attempt_id, attempt_started_at, fingerprint, sender_domain
+            FROM notifications
+            WHERE id = sorted.id
+            FOR NO KEY UPDATE
+        ) AS held
+    ),
+    explained AS (
+        INSERT INTO evidence (at, notification_id, event, detail)
+        SELECT moment, (result).id, 'attempt.finished', jsonb_strip_nulls(jsonb_build_object(
+            'attempt_id', attempt_id,
+            'outcome', (result).outcome,
+            'reason', (result).reason,
+            'provider_message_id', (result).provider_message_id
+        ))
+        FROM judged
+        WHERE holds_lease AND attempt_id IS NOT NULL
+    )
+    SELECT
+        array_agg(result) FILTER (WHERE NOT holds_lease AND (result).attempt_id IS NOT NULL),
+        array_agg(result) FILTER (WHERE holds_lease AND (result).outcome <> 'accepted'),
+        array_agg(((result).id, 'accepted', NULL, (result).provider_message_id)::closing)
+            FILTER (WHERE holds_lease AND (result).outcome = 'accepted'),
+        array_agg((result).outcome) FILTER (WHERE holds_lease AND attempt_id IS NOT NULL),
+        array_agg((
+            (result).provider, fingerprint, sender_domain, attempt_started_at,
+            (result).outcome, (result).reason, (result).domain_only, told_to_wait(result)
+        )::sign) FILTER (
+            WHERE holds_lease AND (result).provider IS NOT NULL AND NOT (result).needs_decision
+        )
+    INTO late, failures, acceptances, outcomes, signs
+    FROM judged;
+
+    PERFORM close_mail(acceptances);
+    IF failures IS NOT NULL THEN
+        PERFORM settle_failures(failures, moment);
+    END IF;
+    IF late IS NOT NULL THEN
+        PERFORM explain_late_results(late, moment);
+        PERFORM accept_on_proof(id, provider, provider_message_id)
+        FROM unnest(late)
+        WHERE outcome = 'accepted';
+    END IF;
+    PERFORM tally('finished', outcomes);
+    RETURN heed(signs);
+END $$;
+
+-- Proof of acceptance that arrives outside a lease. It never replaces a stored provider ID.
+CREATE FUNCTION accept_on_proof(notification_id uuid, accepted_by text, message_id text)
+RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE notifications
+    SET provider = accepted_by, provider_message_id = message_id
+    WHERE id = notification_id AND provider_message_id IS NULL;
+
+    PERFORM close_mail(ARRAY[(id, 'accepted', NULL, message_id)::closing])
+    FROM notifications
+    WHERE id = notification_id AND state <> 'accepted';
+END $$;
+
+-- For a claim whose reply was lost: the worker knows that it sent nothing, so no doubt arises.
+CREATE FUNCTION release_claim(lost_token uuid) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER AS $$
+BEGIN
+    PERFORM record_results(ARRAY(
+        SELECT jsonb_populate_record(NULL::result, jsonb_build_object(
+            'id', id, 'token', lost_token, 'outcome', 'released', 'reason', 'database_interrupted'
+        ))
+        FROM notifications
+        WHERE place = 'timer' AND due_at < clock() + '1 hour' AND claim_token = lost_token
+    ));
+END $$;

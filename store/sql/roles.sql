@@ -6,9 +6,21 @@ REVOKE ALL ON ALL ROUTINES IN SCHEMA sendonce FROM PUBLIC;
 -- name: application
 GRANT USAGE ON SCHEMA sendonce TO {role};
 GRANT SELECT ON sendonce.status, sendonce.timeline TO {role};
+GRANT EXECUTE ON FUNCTION
+    sendonce.enqueue,
+    sendonce.enqueue_many,
+    sendonce.cancel,
+    sendonce.cancel_group,
+    sendonce.notification_id,
+    sendonce.group_id
+TO {role};
 
 -- name: worker
+-- Workers, the server and operators' commands. They read, and change rows only through functions.
 GRANT USAGE ON SCHEMA sendonce TO {role};
+GRANT SELECT ON ALL TABLES IN SCHEMA sendonce TO {role};
+REVOKE ALL ON sendonce.secret FROM {role};
+GRANT EXECUTE ON ALL ROUTINES IN SCHEMA sendonce TO {role};
 
 -- name: connector
 GRANT USAGE ON SCHEMA sendonce TO {role};

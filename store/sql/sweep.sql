@@ -1,0 +1,152 @@
+-- What time and cancellations bring about, whether or not any mail can be sent.
+-- Each step takes a bounded batch and skips locked rows, so all workers run it at once.
+
+-- A lease that ran out is a result like any other: unknown if its attempt had started.
+-- Everything else that fell due joins its lane.
+CREATE FUNCTION sweep_timers(worker jsonb, batch integer, moment timestamptz) RETURNS integer
+LANGUAGE plpgsql AS $$
+DECLARE
+    due CONSTANT notifications[] := ARRAY(
+        SELECT n
+        FROM notifications AS n
+        WHERE place = 'timer' AND due_at <= moment
+        ORDER BY due_at
+        LIMIT batch
+        FOR NO KEY UPDATE SKIP LOCKED
+    );
+BEGIN
+    IF cardinality(due) = 0 THEN
+        RETURN 0;
+    END IF;
+
+    PERFORM record_results(ARRAY(
+        SELECT jsonb_populate_record(NULL::result, jsonb_build_object(
+            'id', id,
+            'token', claim_token,
+            'outcome', CASE WHEN attempt_id IS NULL THEN 'released' ELSE 'unknown' END,
+            'reason', 'lease_expired'
+        ))
+        FROM unnest(due)
+        WHERE state = 'attempting'
+    ));
+
+    PERFORM lock_budgets();
+    PERFORM park(
+        still_wanted(
+            ARRAY(SELECT n FROM unnest(due) AS n WHERE state = 'queued'), fingerprints(worker)
+        ),
+        moment
+    );
+    RETURN cardinality(due);
+END $$;
+
+CREATE FUNCTION sweep_deadlines(worker jsonb, batch integer, moment timestamptz) RETURNS integer
+LANGUAGE plpgsql AS $$
+DECLARE
+    overtaken CONSTANT notifications[] := ARRAY(
+        SELECT n
+        FROM notifications AS n
+        WHERE state = 'queued'
+            AND (expires_at IS NOT NULL OR in_doubt)
+            AND deadline(expires_at, in_doubt, risk_accepted, key_expires_at) <= moment
+        ORDER BY deadline(expires_at, in_doubt, risk_accepted, key_expires_at)
+        LIMIT batch
+        FOR NO KEY UPDATE SKIP LOCKED
+    );
+BEGIN
+    IF cardinality(overtaken) > 0 THEN
+        PERFORM still_wanted(overtaken, fingerprints(worker));
+    END IF;
+    RETURN cardinality(overtaken);
+END $$;
+
+-- The mail that a cancellation of this notification or group still has to close.
+CREATE FUNCTION unsettled(target uuid) RETURNS TABLE (id uuid)
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT id FROM notifications
+    WHERE id = target AND state::text IN ('queued', 'attempting', 'quarantined')
+    UNION ALL
+    SELECT id FROM notifications
+    WHERE group_id = target AND state IN ('queued', 'attempting', 'quarantined');
+END;
+
+-- A cancellation is swept once nothing that it names is open. Mail that commits later is new,
+-- and every claim checks new mail against all cancellations.
+CREATE FUNCTION sweep_cancellations(batch integer) RETURNS integer
+LANGUAGE plpgsql AS $$
+DECLARE
+    request record;
+    withdrawn closing[];
+    handled integer := 0;
+BEGIN
+    FOR request IN
+        SELECT ctid, target FROM cancellations WHERE NOT swept ORDER BY at LIMIT batch
+        FOR UPDATE SKIP LOCKED
+    LOOP
+        withdrawn := ARRAY(
+            SELECT (n.id, 'cancelled', 'cancelled_by_application', NULL)::closing
+            FROM unsettled(request.target) AS open
+            JOIN notifications AS n ON by_key(n.id, open.id)
+            WHERE n.state::text IN ('queued', 'quarantined')
+            LIMIT batch - handled
+            FOR NO KEY UPDATE OF n SKIP LOCKED
+        );
+        PERFORM close_mail(withdrawn);
+        UPDATE cancellations
+        SET swept = true
+        WHERE ctid = request.ctid AND NOT EXISTS (SELECT FROM unsettled(request.target));
+
+        handled := handled + greatest(cardinality(withdrawn), FOUND::integer);
+        EXIT WHEN handled >= batch;
+    END LOOP;
+    RETURN handled;
+END $$;
+
+CREATE FUNCTION report_for_duty(worker jsonb, moment timestamptz) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF EXISTS (
+        SELECT FROM workers WHERE name = worker ->> 'name' AND swept_at > moment - '2 s'::interval
+    ) THEN
+        RETURN;
+    END IF;
+
+    INSERT INTO workers VALUES (worker ->> 'name', moment, fingerprints(worker))
+    ON CONFLICT (name) DO UPDATE SET swept_at = moment, fingerprints = excluded.fingerprints;
+
+    DELETE FROM workers
+    WHERE name IN (
+        SELECT name FROM workers WHERE swept_at < moment - '1 hour'::interval FOR UPDATE SKIP LOCKED
+    );
+    -- No mail has needed a probe for a while, so the next one may as well find out afresh.
+    DELETE FROM provider_troubles
+    WHERE ctid = ANY (ARRAY(
+        SELECT ctid
+        FROM provider_troubles
+        WHERE greatest(failed_at, probe_at) < moment - '10 minutes'::interval
+        FOR UPDATE SKIP LOCKED
+    ));
+END $$;
+
+-- Returns whether a step filled its batch (`more`), and what a claim would find now.
+CREATE FUNCTION sweep(worker jsonb) RETURNS jsonb
+LANGUAGE plpgsql SECURITY DEFINER AS $$
+DECLARE
+    batch CONSTANT integer := 500;
+    moment CONSTANT timestamptz := clock();
+    -- First, because it can be slow, and sweep_timers() keeps the budget lock until the commit.
+    overdue CONSTANT boolean := EXISTS (SELECT FROM tenants_overdue(worker));
+    most integer;
+BEGIN
+    most := greatest(sweep_cancellations(batch), sweep_deadlines(worker, batch, moment));
+    most := greatest(most, sweep_timers(worker, batch, moment));
+    PERFORM report_for_duty(worker, moment);
+    RETURN jsonb_build_object(
+        'more', most >= batch,
+        'overdue', overdue,
+        'next_turn', CASE
+            WHEN EXISTS (SELECT FROM lanes) THEN seconds_to_next_turn(gates(worker, moment), moment)
+        END
+    );
+END $$;

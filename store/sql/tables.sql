@@ -125,11 +125,21 @@ CREATE TABLE notifications (
     )
 ) WITH (autovacuum_vacuum_scale_factor = 0.02, autovacuum_vacuum_threshold = 20000);
 
-CREATE INDEX notifications_new ON notifications (priority, tenant, due_at) WHERE place = 'new';
+-- When waiting any longer is pointless: it expires, or its doubt can no longer be settled.
+CREATE FUNCTION deadline(
+    expires_at timestamptz, in_doubt boolean, risk_accepted boolean, key_expires_at timestamptz
+) RETURNS timestamptz
+LANGUAGE sql IMMUTABLE
+RETURN least(expires_at, CASE WHEN in_doubt AND NOT risk_accepted THEN key_expires_at END);
+
+-- By a hash of the tenant, so that the sweep can begin its round at a random one.
+CREATE INDEX notifications_new ON notifications (priority, hashtext(tenant), due_at)
+    WHERE place = 'new';
 CREATE INDEX notifications_on_timer ON notifications (due_at) WHERE place = 'timer';
 CREATE INDEX notifications_in_lane ON notifications (lane_id, due_at) WHERE place = 'lane';
-CREATE INDEX notifications_expiring ON notifications (expires_at)
-    WHERE state = 'queued' AND expires_at IS NOT NULL;
+CREATE INDEX notifications_by_deadline
+    ON notifications (deadline(expires_at, in_doubt, risk_accepted, key_expires_at))
+    WHERE state = 'queued' AND (expires_at IS NOT NULL OR in_doubt);
 CREATE INDEX notifications_closed ON notifications (state, closed_at) WHERE closed_at IS NOT NULL;
 CREATE INDEX notifications_in_group ON notifications (group_id, state) WHERE group_id IS NOT NULL;
 
@@ -208,7 +218,8 @@ CREATE TABLE tenants (
     rate      float8 CHECK (rate > 0),
     burst     integer CHECK (burst > 0),
     daily_cap float8 CHECK (daily_cap >= 0),
-    paused    boolean NOT NULL DEFAULT false
+    paused    boolean NOT NULL DEFAULT false,
+    CONSTRAINT defaults_are_complete CHECK (name <> '*' OR (rate, daily_cap) IS NOT NULL)
 );
 
 -- The row named '*' holds the defaults.
@@ -281,6 +292,7 @@ CREATE TABLE activity (
 ) WITH (fillfactor = 50);
 
 CREATE TABLE workers (
-    name     text PRIMARY KEY,
-    swept_at timestamptz NOT NULL
+    name         text PRIMARY KEY,
+    swept_at     timestamptz NOT NULL,
+    fingerprints text[] NOT NULL
 ) WITH (fillfactor = 50);

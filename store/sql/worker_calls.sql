@@ -1,0 +1,72 @@
+-- What a worker calls. Each is one autocommitted statement that commits before it answers, so a
+-- worker that freezes mid-reply holds no lock. Each also sets its own isolation level, since the
+-- application's database may default to a stricter one and PgBouncer keeps no session settings.
+
+CREATE FUNCTION load_contents(handouts jsonb) RETURNS json
+LANGUAGE plpgsql SECURITY DEFINER AS $$
+BEGIN
+    RETURN (
+        SELECT coalesce(json_object_agg(id, json_build_array(email, access)), '{}')
+        FROM contents
+        WHERE id = ANY (ARRAY(SELECT (jsonb_array_elements(handouts) ->> 'id')::uuid))
+    );
+END $$;
+
+CREATE PROCEDURE worker_claim(
+    worker jsonb,
+    token uuid,
+    offered uuid[],
+    recover boolean,
+    slots integer,
+    bytes bigint,
+    OUT answer json
+)
+LANGUAGE plpgsql AS $$
+DECLARE
+    claim jsonb;
+BEGIN
+    COMMIT;
+    SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+    claim := sendonce.claim(worker, token, offered, recover, slots, bytes);
+    COMMIT;
+    answer := json_build_object(
+        'claim', claim, 'contents', sendonce.load_contents(claim -> 'handouts')
+    );
+END $$;
+
+CREATE PROCEDURE worker_start(worker jsonb, prepared jsonb, OUT answer jsonb)
+LANGUAGE plpgsql AS $$
+BEGIN
+    COMMIT;
+    SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+    answer := sendonce.start_prepared(worker, prepared);
+    COMMIT;
+END $$;
+
+CREATE PROCEDURE worker_record(results json, OUT answer jsonb)
+LANGUAGE plpgsql AS $$
+BEGIN
+    COMMIT;
+    SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+    answer := to_jsonb(sendonce.record_results(
+        ARRAY(SELECT result FROM json_populate_recordset(NULL::sendonce.result, results) AS result)
+    ));
+    COMMIT;
+END $$;
+
+CREATE PROCEDURE worker_release(token uuid)
+LANGUAGE plpgsql AS $$
+BEGIN
+    COMMIT;
+    SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+    PERFORM sendonce.release_claim(token);
+END $$;
+
+CREATE PROCEDURE worker_sweep(worker jsonb, OUT answer jsonb)
+LANGUAGE plpgsql AS $$
+BEGIN
+    COMMIT;
+    SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+    answer := sendonce.sweep(worker);
+    COMMIT;
+END $$;

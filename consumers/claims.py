@@ -1,0 +1,212 @@
+"""A worker's side of the state transitions in Postgres: claim, start, record and sweep."""
+
+import asyncio
+import os
+import socket
+import time
+import uuid
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import orjson
+import psycopg
+import structlog
+
+from ..store.database import Database
+from ..store.queries import named_queries
+from .group_commit import GroupCommit
+from .providers.contract import Provider, Result
+from .settings import DeliverySettings
+
+log = structlog.get_logger()
+
+_CALLS = named_queries(__file__, "calls")
+_BUDGET_POLL_SECONDS = 0.015
+# A longer wait for budget would leave the decision to send stale, so the mail is released.
+_BUDGET_PATIENCE_SECONDS = 1.0
+
+
+@dataclass(slots=True)
+class Lease:
+    """One notification in this worker's hands."""
+
+    id: str
+    token: str
+    via: str
+    heavy_bytes: int
+    extra_seconds: float
+    # On the monotonic clock, counted from before the database call, so it errs on the early side.
+    ends_at: float
+    # Both are None until the attempt has started.
+    attempt_id: str | None
+    provider: str | None
+    email: dict[str, Any] | None
+    access: dict[str, Any] | None
+    on_recorded: list[Callable[[], None]] = field(default_factory=list)
+
+
+@dataclass(frozen=True, slots=True)
+class Unsent:
+    """Why the worker made no request. The outcomes are those of `result` in record.sql."""
+
+    outcome: str
+    reason: str
+    note: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Claim:
+    leases: list[Lease]
+    again: set[str]
+    missing: set[str]
+    recovered: bool
+    next_turn: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class Swept:
+    more: bool
+    overdue: bool
+    next_turn: float | None
+
+
+class Claims:
+    def __init__(
+        self, database: Database, settings: DeliverySettings, providers: Mapping[str, Provider]
+    ) -> None:
+        self._database = database
+        self._lease_seconds = settings.lease_seconds
+        self._worker = _json(_describe_worker(settings, providers))
+        self._starts = GroupCommit(self._start_all)
+        self._results = GroupCommit(self._record_all)
+
+    async def claim(
+        self, offered: Collection[str], *, recover: bool, slots: int, free_bytes: int
+    ) -> Claim | None:
+        """None if the database failed. By then it is back, and nothing is held."""
+        token = str(uuid.uuid4())
+        asked_at = time.monotonic()
+        parameters = {
+            "worker": self._worker,
+            "token": token,
+            "offered": "{" + ",".join(offered) + "}",
+            "recover": recover,
+            "slots": slots,
+            "bytes": free_bytes,
+        }
+        try:
+            answer = await self._database.call(_CALLS["claim"], parameters)
+        except psycopg.Error:
+            await self._database.insist(_CALLS["release"], {"token": token})
+            return None
+
+        claim, contents = answer["claim"], answer["contents"]
+        leases = []
+        for handout in claim["handouts"]:
+            email, access = contents.get(handout["id"], (None, None))
+            ends_at = asked_at + self._lease_seconds + handout["extra_seconds"]
+            leases.append(Lease(**handout, token=token, ends_at=ends_at, email=email, access=access))
+        again, missing = set(claim["again"]), set(claim["missing"])
+        return Claim(leases, again, missing, claim["recovered"], claim["next_turn"])
+
+    async def start(self, lease: Lease, findings: Mapping[str, Any]) -> Unsent | None:
+        """Start the attempt for prepared mail, or say why it did not start."""
+        prepared = (lease.id, {"token": lease.token, "via": lease.via, **findings})
+        give_up_at = time.monotonic() + _BUDGET_PATIENCE_SECONDS
+        while (asked_at := time.monotonic()) < give_up_at:
+            try:
+                started, waiting = await self._starts.submit(prepared)
+            except psycopg.Error:
+                return Unsent("released", "database_interrupted")
+            if handout := started.get((lease.id, lease.token)):
+                lease.attempt_id, lease.provider = handout["attempt_id"], handout["provider"]
+                lease.ends_at = asked_at + self._lease_seconds + lease.extra_seconds
+                return None
+            if lease.id not in waiting:
+                return Unsent("released", "lease_lost")
+            await asyncio.sleep(_BUDGET_POLL_SECONDS)
+        return Unsent("released", "waiting_for_budget")
+
+    def record(self, lease: Lease, result: Result | Unsent) -> asyncio.Future[None]:
+        """Resolves once the result is stored, however long the database is away."""
+        row: dict[str, Any] = {
+            "id": lease.id,
+            "token": lease.token,
+            "attempt_id": lease.attempt_id,
+            "outcome": result.outcome,
+            "reason": result.reason,
+            "needs_decision": False,
+        }
+        if result.note is not None:
+            row["note"] = _storable(result.note)
+        if isinstance(result, Result):
+            row["provider"] = lease.provider
+            if result.provider_message_id is not None:
+                row["provider_message_id"] = _storable(result.provider_message_id)
+            else:
+                row["retry_after_seconds"] = result.retry_after_seconds
+                row["domain_only"] = result.domain_only
+                row["needs_decision"] = result.needs_decision
+        return self._results.submit(row)
+
+    async def sweep(self) -> Swept:
+        return Swept(**await self._database.insist(_CALLS["sweep"], {"worker": self._worker}))
+
+    async def set_aside(
+        self, topic: str, partition: int, offset: int, digest: str, problem: str
+    ) -> None:
+        """Dead-letter a record that names no notification."""
+        coordinates = {"topic": topic, "partition": partition, "offset": offset}
+        await self._database.insist(
+            _CALLS["set_aside"], {**coordinates, "digest": digest, "problem": problem}
+        )
+
+    def abandon(self) -> None:
+        self._starts.abandon()
+        self._results.abandon()
+
+    async def _start_all(
+        self, prepared: list[tuple[str, dict[str, Any]]]
+    ) -> tuple[dict[tuple[str, str], dict[str, Any]], set[str]]:
+        by_id = dict(prepared)
+        answer = await self._database.call(
+            _CALLS["start"], {"worker": self._worker, "prepared": _json(by_id)}
+        )
+        # By token too: this worker may still be preparing the same mail under a lease that ran out.
+        started = {(one["id"], by_id[one["id"]]["token"]): one for one in answer["started"]}
+        return started, set(answer["waiting"])
+
+    async def _record_all(self, rows: list[dict[str, Any]]) -> None:
+        for news in await self._database.insist(_CALLS["record"], {"results": _json(rows)}):
+            write = log.error if news["event"] == "provider.paused" else log.info
+            write(**news)
+
+
+def _describe_worker(
+    settings: DeliverySettings, providers: Mapping[str, Provider]
+) -> dict[str, Any]:
+    return {
+        "name": f"{socket.gethostname()}-{os.getpid()}-{uuid.uuid4().hex[:4]}",
+        "lease_seconds": settings.lease_seconds,
+        "recovery_seconds": settings.recovery_seconds,
+        "providers": [
+            {
+                "name": name,
+                "fingerprint": provider.fingerprint,
+                "rate": settings.providers[name].requests_per_second,
+                "key_window_seconds": provider.key_window_seconds,
+                "is_default": position == 0,
+            }
+            for position, (name, provider) in enumerate(providers.items())
+        ],
+    }
+
+
+def _json(value: object) -> str:
+    return orjson.dumps(value).decode()
+
+
+def _storable(text: str) -> str:
+    """A provider's text that Postgres refused would hold up every result in its group."""
+    return text[:2000].replace("\0", "").encode(errors="replace").decode()

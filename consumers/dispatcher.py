@@ -1,0 +1,140 @@
+"""Keeps a worker's slots full, from the stream and from whatever waits in Postgres."""
+
+import asyncio
+import contextlib
+import math
+import time
+from collections.abc import Awaitable, Callable
+
+from .claims import Claim, Claims, Lease
+from .intake import Intake, Offer
+
+# More would start attempts that then queue for this process's CPU.
+_LARGEST_CLAIM = 256
+_BYTES_IN_FLIGHT = 64 * 1024 * 1024
+_REST_AFTER_EMPTY_CLAIM = 0.01
+
+
+class Dispatcher:
+    def __init__(
+        self, claims: Claims, deliver: Callable[[Lease], Awaitable[None]], slots: int
+    ) -> None:
+        self._claims = claims
+        self._deliver = deliver
+        self._slots = slots
+        self._woken = asyncio.Event()
+        self._intake = Intake(self._woken.set)
+        self._deliveries: set[asyncio.Task[None]] = set()
+        self._leases: dict[str, Lease] = {}
+        self._in_flight = 0
+        self._bytes_in_flight = 0
+        self._overdue = False
+        self._next_turn_at = math.inf
+        self._stopping = False
+
+    @property
+    def in_flight(self) -> int:
+        return self._in_flight
+
+    def offer(self, notification_id: str, finished: Callable[[], None]) -> None:
+        """Take an ID from the stream. `finished` is called once an outcome for it is durable."""
+        self._intake.add(notification_id, Offer([finished]))
+
+    def hear_of_work(self, *, overdue: bool, next_turn: float | None) -> None:
+        """Take the sweep's word that new mail is overdue, or that a lane can be served."""
+        self._overdue |= overdue
+        if next_turn is not None:
+            self._next_turn_at = min(self._next_turn_at, time.monotonic() + next_turn)
+        if overdue or next_turn is not None:
+            self._woken.set()
+
+    def stop(self) -> None:
+        self._stopping = True
+        self._woken.set()
+
+    async def run(self) -> None:
+        """Dispatch until stopped, then wait for the results of what is in flight."""
+        try:
+            while not self._stopping:
+                if self._has_work():
+                    await self.claim_once()
+                else:
+                    await self._wait_for_work()
+            await self.settle()
+        finally:
+            for delivery in self._deliveries:
+                delivery.cancel()
+
+    async def settle(self) -> None:
+        await asyncio.gather(*self._deliveries)
+
+    async def claim_once(self) -> int:
+        """Make one claim, set its mail going, and return how much that was."""
+        slots = min(self._slots - self._in_flight, _LARGEST_CLAIM)
+        offered = self._intake.oldest(slots)
+        recover, self._overdue = self._overdue, False
+        self._next_turn_at = math.inf
+        claim = await self._claims.claim(
+            offered,
+            recover=recover,
+            slots=slots,
+            free_bytes=_BYTES_IN_FLIGHT - self._bytes_in_flight,
+        )
+        if claim is None:
+            await asyncio.sleep(10 * _REST_AFTER_EMPTY_CLAIM)
+            return 0
+
+        for lease in claim.leases:
+            self._begin(lease)
+        self._settle_offers(offered, claim)
+
+        next_turn = claim.next_turn
+        if not claim.leases and next_turn is not None:
+            next_turn = max(next_turn, _REST_AFTER_EMPTY_CLAIM)
+        self.hear_of_work(overdue=claim.recovered, next_turn=next_turn)
+        if claim.again and not claim.leases:
+            await asyncio.sleep(_REST_AFTER_EMPTY_CLAIM)
+        return len(claim.leases)
+
+    def _has_work(self) -> bool:
+        wanted = self._intake or self._overdue or self._next_turn_at <= time.monotonic()
+        return bool(wanted) and self._in_flight < self._slots
+
+    async def _wait_for_work(self) -> None:
+        self._woken.clear()
+        timed = self._in_flight < self._slots and self._next_turn_at < math.inf
+        # The loop's timers count whole milliseconds, and would otherwise fire early.
+        seconds = self._next_turn_at - time.monotonic() + 0.001 if timed else None
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self._woken.wait()
+
+    def _settle_offers(self, offered: list[str], claim: Claim) -> None:
+        for notification_id in offered:
+            if lease := self._leases.get(notification_id):
+                # Our own attempt is finished only when its result is stored.
+                lease.on_recorded += self._intake.remove(notification_id).on_finished
+            elif notification_id in claim.missing:
+                self._intake.look_again_later(notification_id)
+            elif notification_id not in claim.again:
+                self._intake.remove(notification_id).finish()
+
+    def _begin(self, lease: Lease) -> None:
+        self._leases[lease.id] = lease
+        self._in_flight += 1
+        self._bytes_in_flight += lease.heavy_bytes
+        delivery = asyncio.create_task(self._carry_out(lease))
+        self._deliveries.add(delivery)
+        delivery.add_done_callback(self._deliveries.discard)
+
+    async def _carry_out(self, lease: Lease) -> None:
+        try:
+            await self._deliver(lease)
+        finally:
+            if self._leases.get(lease.id) is lease:
+                del self._leases[lease.id]
+            self._in_flight -= 1
+            self._bytes_in_flight -= lease.heavy_bytes
+            self._woken.set()
+        for finished in lease.on_recorded:
+            finished()

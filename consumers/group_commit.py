@@ -1,0 +1,45 @@
+"""Turns many small database steps into one, with no timer: it takes whatever is ready."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Generic, TypeVar
+
+Item = TypeVar("Item")
+Answer = TypeVar("Answer")
+
+
+class GroupCommit(Generic[Item, Answer]):
+    def __init__(self, commit: Callable[[list[Item]], Awaitable[Answer]]) -> None:
+        self._commit = commit
+        self._items: list[Item] = []
+        self._waiters: list[asyncio.Future[Answer]] = []
+        self._runner: asyncio.Task[None] | None = None
+
+    def submit(self, item: Item) -> asyncio.Future[Answer]:
+        """Resolves to the answer, or the error, of the commit that carried the item."""
+        waiter = asyncio.get_running_loop().create_future()
+        self._items.append(item)
+        self._waiters.append(waiter)
+        if self._runner is None:
+            self._runner = asyncio.create_task(self._run())
+        return waiter
+
+    def abandon(self) -> None:
+        if self._runner is not None:
+            self._runner.cancel()
+
+    async def _run(self) -> None:
+        while self._items:
+            items, self._items = self._items, []
+            waiters, self._waiters = self._waiters, []
+            try:
+                answer = await self._commit(items)
+            except Exception as error:
+                for waiter in waiters:
+                    if not waiter.done():
+                        waiter.set_exception(error)
+            else:
+                for waiter in waiters:
+                    if not waiter.done():
+                        waiter.set_result(answer)
+        self._runner = None

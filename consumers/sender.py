@@ -1,0 +1,59 @@
+"""The part of a worker that needs only Postgres and a provider: dispatcher and sweep."""
+
+import asyncio
+import time
+
+from ..store.database import Database
+from .claims import Claims, Swept
+from .delivery import Delivery
+from .dispatcher import Dispatcher
+from .providers.registry import open_provider
+from .settings import DeliverySettings
+
+
+class Sender:
+    """Create it inside the running loop, and close it when done."""
+
+    def __init__(self, database: Database, settings: DeliverySettings) -> None:
+        self._settings = settings
+        self._providers = {name: open_provider(one) for name, one in settings.providers.items()}
+        self.claims = Claims(database, settings, self._providers)
+        delivery = Delivery(self.claims, settings, self._providers)
+        self.dispatcher = Dispatcher(self.claims, delivery.deliver, settings.concurrency)
+        self.swept_at: float | None = None
+
+    async def run(self) -> None:
+        """Send until `dispatcher.stop()`, and return when every result is stored."""
+        async with asyncio.TaskGroup() as tasks:
+            sweep = tasks.create_task(self._keep_sweeping())
+            await self.dispatcher.run()
+            sweep.cancel()
+
+    async def run_until_idle(self) -> None:
+        """Send all that can be sent right now, without waiting for any timer or budget."""
+        while True:
+            swept = await self.sweep_once()
+            claimed = await self.dispatcher.claim_once()
+            await self.dispatcher.settle()
+            if not (claimed or swept.more or swept.overdue):
+                return
+
+    async def sweep_once(self) -> Swept:
+        swept = await self.claims.sweep()
+        self.swept_at = time.monotonic()
+        self.dispatcher.hear_of_work(overdue=swept.overdue, next_turn=swept.next_turn)
+        return swept
+
+    async def close(self) -> None:
+        self.claims.abandon()
+        for provider in self._providers.values():
+            await provider.close()
+
+    async def _keep_sweeping(self) -> None:
+        while True:
+            began = time.monotonic()
+            if not (await self.sweep_once()).more:
+                # A long transaction keeps dead index entries around, and sweeps get slow.
+                # Resting in proportion keeps them from eating the database.
+                rest = min(4 * (time.monotonic() - began), 1.0)
+                await asyncio.sleep(max(self._settings.sweep_seconds, rest))

@@ -1,0 +1,22 @@
+-- name: claim
+CALL sendonce.worker_claim(
+    %(worker)s::jsonb, %(token)s::uuid, %(offered)s::uuid[], %(recover)s,
+    %(slots)s::integer, %(bytes)s::bigint, NULL
+);
+
+-- name: start
+CALL sendonce.worker_start(%(worker)s::jsonb, %(prepared)s::jsonb, NULL);
+
+-- name: record
+CALL sendonce.worker_record(%(results)s::json, NULL);
+
+-- name: release
+CALL sendonce.worker_release(%(token)s::uuid);
+
+-- name: sweep
+CALL sendonce.worker_sweep(%(worker)s::jsonb, NULL);
+
+-- name: set_aside
+SELECT sendonce.set_aside_record(
+    %(topic)s, %(partition)s::integer, %(offset)s::bigint, %(digest)s, %(problem)s
+);

@@ -1,0 +1,16 @@
+"""Shows enough of an address to recognise it, and not enough to use it."""
+
+import re
+
+_ADDRESS = re.compile(r"""(?<![^\s<>(),;:"'`])([^\s<>(),;:"'`@])[^\s<>(),;:"`@]*@""")
+
+
+def mask_mailbox(mailbox: str) -> str:
+    """`Kim Lee <kim@mail.example>` becomes `k***@mail.example`."""
+    address = mailbox.rpartition("<")[2].partition(">")[0].strip()
+    _, at, domain = address.rpartition("@")
+    return f"{address[:1]}***{at}{domain if at else ''}"
+
+
+def mask_addresses_in(prose: str) -> str:
+    return _ADDRESS.sub(r"\1***@", prose)

@@ -1,0 +1,44 @@
+"""Finds one notification and tells its story, without its content."""
+
+from typing import Any
+from uuid import UUID
+
+from ..store.connection import Connection
+from ..store.errors import OperatorError
+from ..store.queries import named_queries
+from .masking import mask_addresses_in, mask_mailbox
+
+_QUERIES = named_queries(__file__, "notifications")
+
+
+def look_up(connection: Connection, id_or_key: str, tenant: str | None = None) -> list[UUID]:
+    """The notification with this ID, or else those with this key. A key may itself be a UUID."""
+    try:
+        rows = connection.execute(_QUERIES["by_id"], {"id": UUID(id_or_key.strip())}).fetchall()
+    except ValueError:
+        rows = []
+    if not rows:
+        query = _QUERIES["by_key" if tenant is None else "by_key_and_tenant"]
+        rows = connection.execute(query, {"key": id_or_key, "tenant": tenant}).fetchall()
+    return [row["id"] for row in rows]
+
+
+def look_up_one(connection: Connection, id_or_key: str, tenant: str | None = None) -> UUID:
+    found = look_up(connection, id_or_key, tenant)
+    if not found:
+        raise OperatorError(f"No notification has the ID or key '{id_or_key}'.")
+    if len(found) > 1:
+        raise OperatorError(f"Several tenants use the key '{id_or_key}'. Name one with --tenant.")
+    return found[0]
+
+
+def describe_notification(connection: Connection, notification_id: UUID) -> dict[str, Any] | None:
+    """Its row of `sendonce.status`, masked recipients, the last refusal's note and the timeline."""
+    parameters = {"id": notification_id}
+    details = connection.execute(_QUERIES["details"], parameters).fetchone()
+    if details is None:
+        return None
+    details["recipients"] = [mask_mailbox(mailbox) for mailbox in details["recipients"]]
+    details["note"] = details["note"] and mask_addresses_in(details["note"])
+    details["timeline"] = connection.execute(_QUERIES["timeline"], parameters).fetchall()
+    return details

@@ -1,0 +1,36 @@
+-- name: set
+SELECT sendonce.set_tenant(%(tenant)s, %(settings)s, %(actor)s, %(note)s);
+
+-- name: list
+-- Tenants that have settings of their own or mail waiting, the longest queues first.
+WITH waiting AS (
+    SELECT lanes.tenant, sum(mail.count)::bigint AS count, min(mail.oldest) AS oldest
+    FROM sendonce.lanes, LATERAL (
+        SELECT count(*) AS count, min(due_at) AS oldest
+        FROM sendonce.notifications
+        WHERE place = 'lane' AND lane_id = lanes.id
+    ) AS mail
+    WHERE %(tenant)s::text IS NULL OR lanes.tenant = sendonce.clean_name(%(tenant)s)
+    GROUP BY lanes.tenant
+),
+named AS (
+    SELECT coalesce(name, tenant) AS name, coalesce(count, 0) AS waiting, oldest
+    FROM sendonce.tenants
+    FULL JOIN waiting ON waiting.tenant = tenants.name
+    WHERE %(tenant)s::text IS NULL OR coalesce(name, tenant) = sendonce.clean_name(%(tenant)s)
+    ORDER BY coalesce(name, tenant) <> '*', waiting DESC, 1
+    LIMIT %(most)s
+)
+SELECT
+    named.name,
+    nullif(limits.rate, 'Infinity') AS rate,
+    CASE WHEN limits.rate < 'Infinity' THEN limits.burst::bigint END AS burst,
+    nullif(limits.daily_cap, 'Infinity')::bigint AS daily_cap,
+    budget.started_today,
+    limits.paused,
+    named.waiting,
+    date_part('epoch', sendonce.clock() - named.oldest) AS oldest_waiting_seconds
+FROM named
+CROSS JOIN sendonce.tenant_limits(named.name) AS limits
+LEFT JOIN sendonce.tenant_budget(named.name, (SELECT sendonce.clock())) AS budget ON true
+ORDER BY named.name <> '*', named.waiting DESC, named.name;

@@ -1,0 +1,45 @@
+"""How the installation is doing, in numbers that stay cheap however much mail is stored."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+
+from ..store.connection import Connection
+from ..store.queries import named_queries
+
+_QUERIES = named_queries(__file__, "status")
+
+RECENT = timedelta(minutes=15)
+_MOST_LABELS = 10
+
+
+@dataclass(frozen=True)
+class Status:
+    backlog: dict[str, Any]
+    quarantine: list[dict[str, Any]]
+    closed_last_day: dict[str, int]
+    recent_attempts_by_path: dict[str, int]
+    recent_retries_by_tenant: dict[str, int]
+    workers: dict[str, Any]
+    pauses: list[dict[str, Any]]
+
+
+def read_status(connection: Connection) -> Status:
+    [backlog] = connection.execute(_QUERIES["backlog"])
+    [workers] = connection.execute(_QUERIES["workers"])
+    return Status(
+        backlog=backlog,
+        quarantine=connection.execute(_QUERIES["quarantine"]).fetchall(),
+        closed_last_day=activity(connection, "closed", timedelta(days=1)),
+        recent_attempts_by_path=activity(connection, "started", RECENT),
+        recent_retries_by_tenant=activity(connection, "retried", RECENT),
+        workers=workers,
+        pauses=connection.execute(_QUERIES["pauses"]).fetchall(),
+    )
+
+
+def activity(connection: Connection, measure: str, period: timedelta) -> dict[str, int]:
+    """The largest counts of a measure, by label."""
+    parameters = {"measure": measure, "period": period, "most": _MOST_LABELS}
+    rows = connection.execute(_QUERIES["activity"], parameters)
+    return {row["label"]: row["count"] for row in rows}

@@ -1,0 +1,33 @@
+"""Tenants' budgets and pauses."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from psycopg.types.json import Jsonb
+
+from ..store.connection import Connection
+from ..store.queries import named_queries
+from .decision import Decision
+
+_QUERIES = named_queries(__file__, "tenants")
+
+DEFAULTS = "*"
+
+
+def set_tenant(
+    connection: Connection, tenant: str, settings: Mapping[str, Any], decision: Decision
+) -> None:
+    """Change the named columns of `sendonce.tenants`. None is the default, and inf is no limit."""
+    stored = {name: "Infinity" if value == math.inf else value for name, value in settings.items()}
+    with connection.transaction():
+        connection.execute(
+            _QUERIES["set"], {"tenant": tenant, "settings": Jsonb(stored), **vars(decision)}
+        )
+
+
+def list_tenants(
+    connection: Connection, tenant: str | None = None, most: int = 100
+) -> list[dict[str, Any]]:
+    """The limits in force, where None is no limit, and what waits for them."""
+    return connection.execute(_QUERIES["list"], {"tenant": tenant, "most": most}).fetchall()
