@@ -1,0 +1,148 @@
+"""Brings the Debezium connector to a running state from any other, or removes it."""
+
+import time
+
+import structlog
+
+from ..store.connection import Connection
+from ..store.errors import OperatorError
+from ..store.settings import Names, StoreSettings
+from .config import connector_config
+from .connect_api import CHECK_THE_LOGIN, ConnectApi, ConnectorStatus
+from .publication import drop_publication, ensure_publication
+from .settings import ConnectorSettings
+from .slot import QUERIES, SlotStatus, drop_slot, slot_status
+
+log = structlog.get_logger()
+
+_ADDRESS = ("database.hostname", "database.port", "database.dbname")
+
+
+def ensure_connector(
+    settings: ConnectorSettings,
+    store: StoreSettings,
+    connection: Connection,
+    wait_seconds: float = 90,
+) -> bool:
+    """Make the publication and the connector, and return once it streams.
+
+    Returns whether anything had to change. The topics must exist.
+    """
+    names = store.names
+    wanted = connector_config(settings, store)
+    with ConnectApi(settings, names) as api:
+        current = api.config()
+        slot = slot_status(connection, names)
+        _require_ours(connection, names, slot, current, wanted)
+        # A slot cannot read past the time in which its publication was missing.
+        new_publication = ensure_publication(connection, names)
+        start_afresh = new_publication or slot.lost or not slot.exists
+
+        if current is None and start_afresh:
+            drop_slot(connection, names)
+        if current != wanted:
+            api.put_config(wanted)
+        changed = current != wanted or start_afresh or not api.status().running
+        if current is not None and changed:
+            api.stop()
+            if start_afresh:
+                # With no offsets it takes a snapshot, which publishes the whole outbox again.
+                api.forget_offsets()
+                drop_slot(connection, names)
+            api.resume()
+        _wait_until_streaming(api, connection, names, wait_seconds)
+    return changed
+
+
+def remove_connector(
+    settings: ConnectorSettings, store: StoreSettings, connection: Connection
+) -> None:
+    """Remove the connector, its stored offsets, its slot and its publication."""
+    names = store.names
+    with ConnectApi(settings, names) as api:
+        current = api.config()
+        wanted = connector_config(settings, store)
+        _require_ours(connection, names, slot_status(connection, names), current, wanted)
+        if current is not None:
+            api.stop()
+            api.forget_offsets()
+            api.delete()
+    drop_slot(connection, names)
+    drop_publication(connection, names)
+
+
+def connector_status(settings: ConnectorSettings, names: Names) -> ConnectorStatus:
+    with ConnectApi(settings, names) as api:
+        # Reading the config tells the client which password to keep out of a trace.
+        return api.status() if api.config() else ConnectorStatus("MISSING")
+
+
+def _require_ours(
+    connection: Connection,
+    names: Names,
+    slot: SlotStatus,
+    current: dict[str, str] | None,
+    wanted: dict[str, str],
+) -> None:
+    [server] = connection.execute(QUERIES["server"])
+    if wanted["database.dbname"] != server["database"]:
+        raise OperatorError(
+            f"Debezium would read the database '{wanted['database.dbname']}', but sendonce is in "
+            f"'{server['database']}'. Set `connector_database_url` under [kafka] to its direct URL."
+        )
+    if slot.foreign:
+        raise OperatorError(
+            f"The replication slot {names.slot} belongs to another database ('{slot.database}'). "
+            "Give each database a `namespace` of its own."
+        )
+    if current is None:
+        return
+    host, port, database = (current.get(key) for key in _ADDRESS)
+    same_address = all(current.get(key) == wanted[key] for key in _ADDRESS)
+    # The slot shows that the connector was reading this database under another address.
+    moved = slot.exists and database == server["database"]
+    if not (same_address or moved):
+        raise OperatorError(
+            f"The connector {names.connector} reads another database ({host}:{port}/{database}). "
+            "Give each database a `namespace` of its own. If this database replaces that one, "
+            "delete the connector in Kafka Connect and run `sendonce setup` again."
+        )
+
+
+def _wait_until_streaming(
+    api: ConnectApi, connection: Connection, names: Names, seconds: float
+) -> None:
+    deadline = time.monotonic() + seconds
+    announced = False
+    while True:
+        status, slot = api.status(), slot_status(connection, names)
+        if status.running and slot.active:
+            return
+        if "FAILED" in (status.state, status.task_state):
+            raise OperatorError(
+                f"The connector {names.connector} failed: {status.problem} {CHECK_THE_LOGIN}"
+            )
+        if slot.waits_for and not announced:
+            announced = True
+            log.warning("connector.waiting_for_open_transactions", pids=slot.waits_for)
+        if time.monotonic() > deadline:
+            raise OperatorError(_why_not_streaming(names, status, slot))
+        time.sleep(0.1)
+
+
+def _why_not_streaming(names: Names, status: ConnectorStatus, slot: SlotStatus) -> str:
+    if slot.waits_for:
+        pids = ", ".join(map(str, slot.waits_for))
+        return (
+            f"Postgres cannot make the slot {names.slot} until open transactions end (process "
+            f"{pids} in pg_stat_activity). Let them end, then run `sendonce setup` again."
+        )
+    if slot.exists:
+        return (
+            f"The connector {names.connector} does not read its slot yet. It may still be copying "
+            "a large outbox: see Connect's log, and run `sendonce setup` again."
+        )
+    return (
+        f"The connector {names.connector} is {status.task_state or status.state}, but has made no "
+        f"slot in this database. See Connect's log. {CHECK_THE_LOGIN}"
+    )

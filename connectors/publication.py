@@ -1,0 +1,61 @@
+"""The publication, which shows Debezium the inserts into the outbox and nothing else."""
+
+import time
+
+import psycopg
+from psycopg import sql
+
+from ..store.connection import Connection
+from ..store.errors import OperatorError
+from ..store.settings import Names
+from .slot import QUERIES
+
+_LOCK_PATIENCE_SECONDS = 60
+
+
+def ensure_publication(connection: Connection, names: Names) -> bool:
+    """Return whether it had to be made or repaired."""
+    _require_logical_wal(connection)
+    found = connection.execute(QUERIES["publication"], {"name": names.publication}).fetchone()
+    if found and found["publishes_outbox"]:
+        return False
+    _change(connection, names, "repair_publication" if found else "create_publication")
+    return True
+
+
+def drop_publication(connection: Connection, names: Names) -> None:
+    _change(connection, names, "drop_publication")
+
+
+def _require_logical_wal(connection: Connection) -> None:
+    [server] = connection.execute(QUERIES["server"])
+    if server["wal_level"] != "logical":
+        raise OperatorError(
+            f"Debezium needs wal_level = logical, and this server has '{server['wal_level']}'. "
+            "Run ALTER SYSTEM SET wal_level = logical; (on RDS, set rds.logical_replication = 1) "
+            "and restart Postgres. To send without Kafka, remove the [kafka] settings."
+        )
+
+
+def _change(connection: Connection, names: Names, query: str) -> None:
+    statement = sql.SQL(QUERIES[query]).format(name=sql.Identifier(names.publication))
+    deadline = time.monotonic() + _LOCK_PATIENCE_SECONDS
+    while True:
+        try:
+            with connection.transaction():
+                connection.execute(QUERIES["wait_briefly_for_locks"])
+                connection.execute(statement)
+            return
+        except (psycopg.errors.DuplicateObject, psycopg.errors.UniqueViolation):
+            return  # another `setup` was quicker
+        except psycopg.errors.InsufficientPrivilege:
+            raise OperatorError(
+                "This login must own sendonce.outbox and its publication, and have CREATE on the "
+                f"database. Grant that, or have the owner run: {statement.as_string().strip()}"
+            ) from None
+        except psycopg.errors.LockNotAvailable:
+            if time.monotonic() > deadline:
+                raise OperatorError(
+                    "A transaction or a vacuum holds a lock on sendonce.outbox. Try again later."
+                ) from None
+            time.sleep(0.5)

@@ -1,0 +1,58 @@
+"""The replication slot. Debezium makes it; this module looks at it and drops it."""
+
+import time
+from dataclasses import dataclass
+
+import psycopg
+
+from ..store.connection import Connection
+from ..store.errors import OperatorError
+from ..store.queries import named_queries
+from ..store.settings import Names
+
+QUERIES = named_queries(__file__, "replication")
+
+_RELEASE_SECONDS = 15
+
+
+@dataclass(frozen=True)
+class SlotStatus:
+    exists: bool
+    active: bool
+    # Invalidated by the server. It cannot be read again.
+    lost: bool
+    wal_status: str | None
+    retained_bytes: int
+    # max_slot_wal_keep_size, or None when a dead connector can fill the disk.
+    cap_bytes: int | None
+    database: str | None
+    # Slot names are shared by the whole server, and this one is another database's.
+    foreign: bool
+    # The process IDs of the open transactions that hold up its creation.
+    waits_for: list[int]
+
+
+def slot_status(connection: Connection, names: Names) -> SlotStatus:
+    [row] = connection.execute(QUERIES["slot"], {"name": names.slot})
+    return SlotStatus(**row)
+
+
+def drop_slot(connection: Connection, names: Names) -> None:
+    """Drop this database's slot, if it has one. A stopped connector takes a moment to let go."""
+    deadline = time.monotonic() + _RELEASE_SECONDS
+    while True:
+        try:
+            connection.execute(QUERIES["drop_slot"], {"name": names.slot})
+            return
+        except psycopg.errors.InsufficientPrivilege:
+            raise OperatorError(
+                "This login may not drop a replication slot. As a role with REPLICATION, run "
+                f"SELECT pg_drop_replication_slot('{names.slot}'); then run this command again."
+            ) from None
+        except psycopg.errors.ObjectInUse:
+            if time.monotonic() > deadline:
+                raise OperatorError(
+                    f"Something still reads the replication slot {names.slot}. "
+                    "Find it in pg_stat_replication, stop it, and run this command again."
+                ) from None
+            time.sleep(0.1)

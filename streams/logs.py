@@ -1,0 +1,63 @@
+"""Keeps Kafka's libraries from flooding the log, and keeps records out of it."""
+
+import logging
+import re
+import time
+from collections.abc import Hashable
+
+import structlog
+
+from ..store.errors import describe
+
+log = structlog.get_logger()
+
+_LIBRARIES = ("aiokafka", "faust", "mode")
+_FROM_FIRST_BYTES = re.compile(r"""(\bb['"]|<\w*(Event|Message)\b).*""", re.DOTALL)
+_LONGEST_MESSAGE = 200
+
+
+class LogBudget:
+    """Allows each subject one line a minute, and only so many lines in all."""
+
+    def __init__(self, lines_per_minute: int) -> None:
+        self._lines = lines_per_minute
+        self._subjects: set[Hashable] = set()
+        self._renews_at = 0.0
+
+    def allows(self, subject: Hashable) -> bool:
+        now = time.monotonic()
+        if now >= self._renews_at:
+            self._subjects.clear()
+            self._renews_at = now + 60
+        if subject in self._subjects or len(self._subjects) >= self._lines:
+            return False
+        self._subjects.add(subject)
+        return True
+
+
+class _Summary(logging.Handler):
+    """Logs a message's template and never its arguments, which can hold a whole record."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._budget = LogBudget(lines_per_minute=5)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        template = record.msg if isinstance(record.msg, str) else type(record.msg).__name__
+        message = _FROM_FIRST_BYTES.sub("...", template)[:_LONGEST_MESSAGE]
+        if self._budget.allows(message):
+            values = [*(record.exc_info or ()), *(record.args or ())]
+            errors = (describe(value) for value in values if isinstance(value, BaseException))
+            log.warning(
+                "kafka.client_error", source=record.name, message=message, error=next(errors, None)
+            )
+
+
+def quiet_kafka_logs() -> None:
+    """Send only the libraries' errors to the log, a few a minute. It can be called again."""
+    summary = _Summary()
+    for name in _LIBRARIES:
+        logger = logging.getLogger(name)
+        logger.setLevel(logging.ERROR)
+        logger.handlers = [summary]
+        logger.propagate = False

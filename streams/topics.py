@@ -1,0 +1,89 @@
+"""The installation's topics, and how far its workers are behind."""
+
+import time
+from datetime import timedelta
+
+from confluent_kafka import ConsumerGroupTopicPartitions, KafkaError, KafkaException, TopicPartition
+from confluent_kafka.admin import AdminClient, OffsetSpec
+from confluent_kafka.cimpl import NewTopic
+
+from ..store.errors import OperatorError
+from ..store.settings import Names
+from .clients import TIMEOUT_SECONDS, admin_client, partitions_of
+from .settings import KafkaSettings
+
+_BROKER_DEFAULT = -1
+_CREATION_SECONDS = 30
+
+
+def wanted_topics(settings: KafkaSettings, names: Names) -> list[NewTopic]:
+    def topic(name: str, partitions: int, retention: timedelta) -> NewTopic:
+        milliseconds = str(retention // timedelta(milliseconds=1))
+        config = {"cleanup.policy": "delete", "retention.ms": milliseconds}
+        return NewTopic(name, partitions, settings.replicas or _BROKER_DEFAULT, config=config)
+
+    return [
+        topic(names.notifications_topic, settings.partitions, timedelta(settings.retention_days)),
+        topic(names.dead_letters_topic, 1, timedelta(settings.dead_letter_retention_days)),
+        topic(names.heartbeat_topic, 1, timedelta(hours=1)),
+    ]
+
+
+def ensure_topics(settings: KafkaSettings, names: Names) -> list[str]:
+    """Create the topics that are missing and return their names. Others are left as they are."""
+    with admin_client(settings) as (admin, cluster):
+        wanted = wanted_topics(settings, names)
+        missing = [topic for topic in wanted if topic.topic not in cluster.topics]
+        created = [topic.topic for topic in missing if _create(admin, topic)]
+        _wait_until_listed(admin, created)
+        return created
+
+
+def consumer_lag(settings: KafkaSettings, names: Names) -> int:
+    """How many notification records the workers have not committed."""
+    return sum(lag_by_partition(settings, names).values())
+
+
+def lag_by_partition(settings: KafkaSettings, names: Names) -> dict[int, int]:
+    with admin_client(settings) as (admin, cluster):
+        partitions = partitions_of(cluster, names.notifications_topic)
+        group = ConsumerGroupTopicPartitions(names.consumer_group, partitions)
+        answers = admin.list_consumer_group_offsets([group], request_timeout=TIMEOUT_SECONDS)
+        committed = answers[names.consumer_group].result().topic_partitions
+        first = offsets_at(admin, partitions, OffsetSpec.earliest())
+        end = offsets_at(admin, partitions, OffsetSpec.latest())
+    # A partition with no commit reports a negative offset.
+    return {
+        at.partition: max(0, end[at.partition] - max(at.offset, first[at.partition]))
+        for at in committed
+    }
+
+
+def offsets_at(
+    admin: AdminClient, partitions: list[TopicPartition], place: OffsetSpec
+) -> dict[int, int]:
+    answers = admin.list_offsets(dict.fromkeys(partitions, place), request_timeout=TIMEOUT_SECONDS)
+    return {asked.partition: answer.result().offset for asked, answer in answers.items()}
+
+
+def _create(admin: AdminClient, topic: NewTopic) -> bool:
+    try:
+        admin.create_topics([topic], request_timeout=_CREATION_SECONDS)[topic.topic].result()
+    except KafkaException as failure:
+        error: KafkaError = failure.args[0]
+        if error.code() == KafkaError.TOPIC_ALREADY_EXISTS:
+            return False
+        raise OperatorError(
+            f"Kafka did not create the topic {topic.topic}: {error.str()} "
+            "Check `partitions` and `replicas` under [kafka], and that this login may create topics."
+        ) from None
+    return True
+
+
+def _wait_until_listed(admin: AdminClient, topics: list[str]) -> None:
+    """The controller confirms a topic a moment before the brokers know of it."""
+    deadline = time.monotonic() + _CREATION_SECONDS
+    while not admin.list_topics(timeout=TIMEOUT_SECONDS).topics.keys() >= set(topics):
+        if time.monotonic() > deadline:
+            raise OperatorError("Kafka does not list the new topics. Run `sendonce setup` again.")
+        time.sleep(0.05)
