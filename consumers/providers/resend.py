@@ -9,7 +9,7 @@ from .contract import Outcome, Result
 from .resend_reply import MAX_NOTE_CHARACTERS, read_reply
 from .resend_request import request_body
 from .settings import ResendSettings
-from .transport import NOT_SENT, TOTAL_SECONDS, ReplyTooLarge
+from .transport import NOT_SENT, TOTAL_SECONDS, AiohttpTransport, ReplyTooLarge, raw_body
 
 # Resend remembers a key for 24 hours. The last one is our margin.
 KEY_WINDOW_SECONDS = 23 * 3600.0
@@ -25,19 +25,17 @@ _FAILURE_REASONS: dict[type[httpx.TransportError], str] = {
 class ResendProvider:
     key_window_seconds = KEY_WINDOW_SECONDS
 
-    def __init__(self, settings: ResendSettings, transport: httpx.AsyncBaseTransport) -> None:
+    def __init__(self, settings: ResendSettings, transport: AiohttpTransport) -> None:
         api_key = settings.api_key.get_secret_value()
         identity = f"resend\n{settings.base_url}\n{api_key}"
         self.fingerprint = hashlib.sha256(identity.encode()).hexdigest()[:16]
         self._transport = transport
         self._url = httpx.URL(f"{settings.base_url}/emails")
-        self._headers = httpx.Headers(
-            {
-                "Authorization": f"Bearer {api_key}",
-                "Content-Type": "application/json",
-                "User-Agent": "sendonce",  # Resend refuses a request without one.
-            }
-        )
+        self._headers = [
+            (b"Authorization", f"Bearer {api_key}".encode()),
+            (b"Content-Type", b"application/json"),
+            (b"User-Agent", b"sendonce"),  # Resend refuses a request without one.
+        ]
 
     async def send(self, message: Message, timeout_seconds: float) -> Result:
         try:
@@ -46,26 +44,23 @@ class ResendProvider:
             return Result(Outcome.PERMANENT, refusal.reason, note=refusal.note)
         try:
             response = await self._transport.handle_async_request(request)
-            # Raw, because unpacking a compressed reply would undo the bound on its size.
-            body = b"".join([chunk async for chunk in response.aiter_raw()])
         except httpx.TransportError as error:
             return Result(
                 Outcome.TRANSIENT if isinstance(error, NOT_SENT) else Outcome.UNKNOWN,
                 _FAILURE_REASONS.get(type(error), "connection_lost"),
                 note=one_line(str(error)[:MAX_NOTE_CHARACTERS]),
             )
-        return read_reply(response.status_code, response.headers, body)
+        return read_reply(response.status_code, response.headers, raw_body(response))
 
     def _request(self, message: Message, timeout_seconds: float) -> httpx.Request:
-        request = httpx.Request(
+        # With `stream`, httpx leaves Host and Content-Length to the transport, which is cheaper.
+        return httpx.Request(
             "POST",
             self._url,
-            headers=self._headers,
-            content=request_body(message),
+            headers=[*self._headers, (b"Idempotency-Key", message.id.encode())],
+            stream=httpx.ByteStream(request_body(message)),
             extensions={TOTAL_SECONDS: timeout_seconds},
         )
-        request.headers["Idempotency-Key"] = message.id
-        return request
 
     async def close(self) -> None:
         await self._transport.aclose()

@@ -90,7 +90,7 @@ class AiohttpTransport(httpx.AsyncBaseTransport):
     async def _exchange(self, request: httpx.Request) -> httpx.Response:
         async with self._session.request(
             request.method,
-            _aiohttp_url(request.url),
+            _aiohttp_url(str(request.url)),
             headers=[(name.decode(), value.decode()) for name, value in request.headers.raw],
             data=await request.aread() or None,
             allow_redirects=False,
@@ -108,6 +108,12 @@ class AiohttpTransport(httpx.AsyncBaseTransport):
         await self._session.close()
 
 
+def raw_body(response: httpx.Response) -> bytes:
+    """The body of one of this transport's replies. `aread` would unpack it past the size bound."""
+    assert isinstance(response.stream, httpx.ByteStream)
+    return b"".join(response.stream)
+
+
 @lru_cache(maxsize=64)
-def _aiohttp_url(url: httpx.URL) -> URL:
-    return URL(str(url), encoded=True)
+def _aiohttp_url(url: str) -> URL:
+    return URL(url, encoded=True)
