@@ -5,6 +5,8 @@ import pwd
 import secrets
 import shutil
 import signal
+import stat
+import tempfile
 from pathlib import Path
 from urllib.parse import quote
 
@@ -56,6 +58,14 @@ class Postgres(Service):
     def _url_of(self, database: str) -> str:
         path = quote(database, safe="")
         return f"postgresql://postgres:{self._password}@{LOOPBACK}:{self.port}/{path}"
+
+    def _make_directory(self) -> ScratchDirectory:
+        parent = Path(tempfile.gettempdir()).resolve()
+        reachable = all(each.stat().st_mode & stat.S_IXOTH for each in (parent, *parent.parents))
+        if os.geteuid() == 0 and not reachable:
+            # The account that runs Postgres could not enter root's private TMPDIR.
+            parent = Path("/tmp")
+        return ScratchDirectory(self.label, parent)
 
     def _prepare(self, directory: ScratchDirectory) -> Process:
         programs = find_postgres()

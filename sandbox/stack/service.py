@@ -16,6 +16,9 @@ class Service(ABC):
         self._directory: ScratchDirectory | None = None
         self._process: Process | None = None
 
+    def _make_directory(self) -> ScratchDirectory:
+        return ScratchDirectory(self.label)
+
     @abstractmethod
     def _prepare(self, directory: ScratchDirectory) -> Process:
         """Fill the new folder, and return the server's process, not yet started."""
@@ -43,7 +46,7 @@ class Service(ABC):
     def launch(self) -> None:
         """Start without waiting, so that several services can come up side by side."""
         if self._process is None:
-            self._directory = ScratchDirectory(self.label)
+            self._directory = self._make_directory()
             try:
                 self._process = self._prepare(self._directory)
             except BaseException:

@@ -142,6 +142,13 @@ def test_a_failed_start_shows_the_log_and_leaves_nothing():
     assert not folder.exists()
 
 
+def test_postgres_starts_when_the_temporary_folder_is_private(tmp_path, monkeypatch):
+    tmp_path.chmod(0o700)
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    with Postgres() as postgres:
+        assert query(postgres.url, "SHOW wal_level") == "logical"
+
+
 def test_a_process_reports_its_own_id_output_and_exit_code():
     process = Process("shell", ["sh", "-c", "echo $$; exit 3"]).start()
     assert process.wait(10) == 3
