@@ -46,6 +46,7 @@ def with_driver(connect, as_cursor, url, **options):
 def with_django(as_proxy, url):
     if not django_settings.configured:
         django_settings.configure()
+        django.setup()
     parts = sqlalchemy.make_url(url)
     database = {
         "ENGINE": "django.db.backends.postgresql",

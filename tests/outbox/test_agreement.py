@@ -1,0 +1,97 @@
+"""The published schema, the Python model and SQL take and refuse the same input."""
+
+import json
+import sys
+from collections import Counter
+
+import psycopg
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from jsonschema import Draft202012Validator
+from pydantic import TypeAdapter, ValidationError
+
+from sendonce.outbox import Email, enqueue
+from sendonce.outbox.names import Key
+from sendonce.outbox.schema import SCHEMA_FILE, email_schema
+from tests.outbox.mail import DOCUMENT, enqueue_sql
+
+PUBLISHED = json.loads(SCHEMA_FILE.read_text(encoding="utf-8"))
+
+texts = st.text(st.characters(codec="utf-8", exclude_characters="\0"), max_size=6)
+junk = st.sampled_from([None, 1, True, "", [], {}, [None], [["a"]], [""], {"a": None}])
+mailboxes = texts | st.lists(texts, max_size=2)
+header_names = texts | st.sampled_from(
+    "X-Order List-Unsubscribe BCC Bcc2 x-Ses-a X-SESa X-Mailgun-Tag Content-ID Content-Language"
+    f" MIME-Version Reply-To Resent-Cc Resend-Id a:b {'x' * 76} {'x' * 77}".split()
+)
+attachments = st.fixed_dictionaries(
+    {"filename": texts, "content": st.text("Qa+=\r\n", max_size=6) | st.just("QUJD\nQQ==")},
+    optional={"content_type": texts | junk, "content_id": texts | st.none()},
+)
+MEMBERS = {
+    **dict.fromkeys(["from", "subject", "text", "html", "sender", "data"], texts),
+    **dict.fromkeys(["to", "cc", "bcc", "reply_to"], mailboxes),
+    "headers": st.dictionaries(header_names, texts, min_size=1, max_size=2),
+    "attachments": st.lists(attachments, min_size=1, max_size=2),
+}
+
+
+@st.composite
+def documents(draw):
+    document = dict(DOCUMENT)
+    names = st.sampled_from([*MEMBERS, *["headers", "attachments"] * 3])
+    for name in draw(st.lists(names, min_size=1, max_size=2)):
+        change = draw(st.sampled_from(["set", "set", "spoil", "drop"]))
+        if change == "drop":
+            document.pop(name, None)
+        else:
+            document[name] = draw(MEMBERS[name] if change == "set" else junk)
+    return document
+
+
+def unless_refused(call, *arguments):
+    try:
+        return call(*arguments)
+    except (ValidationError, psycopg.errors.InvalidParameterValue):
+        return None
+
+
+def test_the_published_schema_is_current():
+    assert email_schema() == PUBLISHED, "Run `python -m sendonce.outbox.schema`."
+    Draft202012Validator.check_schema(PUBLISHED)
+
+
+def test_schema_model_and_sql_agree(db):
+    validator = Draft202012Validator(PUBLISHED)
+    verdicts = Counter()
+
+    @settings(max_examples=600)
+    @given(documents())
+    def agree(document):
+        valid = validator.is_valid(document)
+        verdicts[valid] += 1
+        email = unless_refused(Email.from_document, document)
+        with db.transaction(force_rollback=True):
+            assert (email is not None) == valid
+            assert (unless_refused(enqueue_sql, db, "k", document) is not None) == valid
+            if valid:
+                repeat = enqueue(db, key="k", email=email)
+                assert (repeat.created, repeat.conflict) == (False, False)
+                stored = db.execute("SELECT email FROM sendonce.contents").fetchone()
+                assert validator.is_valid(stored["email"])
+
+    agree()
+    assert min(verdicts[True], verdicts[False]) > 100
+
+
+def test_python_and_sql_clean_names_alike(db):
+    def in_sql(name):
+        query = "SELECT sendonce.checked_name('key', %s, 256) AS name"
+        return db.execute(query, [name]).fetchone()["name"]
+
+    db.execute("SET search_path = sendonce")
+    in_python = TypeAdapter(Key).validate_python
+    spaces = [chr(code) for code in range(sys.maxunicode) if chr(code).isspace()]
+    for odd in [*spaces, "\ufeff", "\u200b", "\x7f", "\x9f", "e\u0301", "v"]:
+        for name in (odd, f"{odd}a{odd}", f"a{odd}b"):
+            assert unless_refused(in_python, name) == unless_refused(in_sql, name)
