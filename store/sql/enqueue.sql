@@ -5,7 +5,8 @@
 CREATE FUNCTION clean_name(name text) RETURNS text
 LANGUAGE sql IMMUTABLE
 RETURN btrim(
-    normalize(name, NFC),
+    -- ASCII is NFC already, and normalising is slow.
+    CASE WHEN octet_length(name) = length(name) THEN name ELSE normalize(name, NFC) END,
     E' \t\n\u000b\f\r\u0085\u00a0\u1680\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200a'
     '\u2028\u2029\u202f\u205f\u3000\ufeff'
 );
@@ -61,6 +62,13 @@ EXCEPTION WHEN data_exception THEN
     PERFORM reject(field, 'must be a time with its zone, such as 2030-01-31T09:00:00Z');
 END $$;
 
+CREATE FUNCTION sender_domain_of(address text) RETURNS text
+LANGUAGE sql IMMUTABLE
+RETURN CASE
+    WHEN strpos(address, '@') = 0 OR right(address, 1) = '@' THEN 'invalid'
+    ELSE left(split_part(address, '@', -1), 253)
+END;
+
 -- One notification, checked and ready to store.
 CREATE TYPE submission AS (
     id             uuid,
@@ -75,7 +83,8 @@ CREATE TYPE submission AS (
     expires_at     timestamptz,
     group_name     text,
     group_id       uuid,
-    correlation_id text
+    correlation_id text,
+    sender_domain  text
 );
 
 CREATE FUNCTION checked_submission(
@@ -85,12 +94,14 @@ CREATE FUNCTION checked_submission(
 LANGUAGE plpgsql AS $$
 DECLARE
     size integer;
+    sender text;
 BEGIN
     key := required_name('key', key, 256);
     tenant := checked_tenant(tenant);
     group_name := checked_name('group_name', group_name, 128);
     email := checked_email(email);
     size := octet_length(email::text);
+    sender := bare_address(email ->> 'from');
     access := nullif(access, 'null');
     IF size > 10 * 1024 * 1024 THEN
         PERFORM reject('email', 'must be at most 10 MB as JSON');
@@ -104,7 +115,8 @@ BEGIN
         keyed_hash(keys, 'content', tenant, comparable_content(email, access)),
         key, tenant, email, size, access, policy, send_at, expires_at, group_name,
         CASE WHEN group_name IS NOT NULL THEN keyed_hash(keys, 'group', tenant, group_name) END,
-        checked_name('correlation_id', correlation_id, 128)
+        checked_name('correlation_id', correlation_id, 128),
+        sender_domain_of(sender)
     )::submission;
 END $$;
 
@@ -140,7 +152,7 @@ BEGIN
     RETURN taken || take_identities(wanted[half + 1:]);
 END $$;
 
--- The settings keep a plan made on empty tables good for full ones.
+-- The setting keeps a plan made on empty tables good for full ones.
 CREATE FUNCTION note_conflict(repeated uuid, digest uuid) RETURNS boolean
 LANGUAGE plpgsql SET enable_seqscan = off AS $$
 BEGIN
@@ -151,13 +163,6 @@ BEGIN
     SELECT clock(), id, 'message.conflict', '{}' FROM notifications WHERE id = repeated;
     RETURN true;
 END $$;
-
-CREATE FUNCTION sender_domain_of(address text) RETURNS text
-LANGUAGE sql IMMUTABLE
-RETURN CASE
-    WHEN strpos(address, '@') = 0 OR right(address, 1) = '@' THEN 'invalid'
-    ELSE left(split_part(address, '@', -1), 253)
-END;
 
 -- Stores the submissions whose keys are new. No statement here joins two sets, so one cached plan
 -- suits a call of any size.
@@ -193,7 +198,7 @@ BEGIN
         SELECT
             id, accepted_at, accepted_at, send_at, expires_at, group_id, (policy).id,
             (policy).priority, size, access IS NOT NULL OR (policy).recipient_limit IS NOT NULL,
-            tenant, correlation_id, sender_domain_of(bare_address(email ->> 'from')),
+            tenant, correlation_id, sender_domain,
             ARRAY(
                 SELECT DISTINCT recipient_hash(keys, mailbox)
                 FROM jsonb_array_elements_text(
@@ -229,7 +234,8 @@ BEGIN
     )
     FROM fresh,
         jsonb_array_elements(email -> 'attachments') AS attachment,
-        decode(attachment ->> 'content', 'base64') AS content;
+        decode(attachment ->> 'content', 'base64') AS content
+    WHERE email ? 'attachments';
 
     -- At stricter levels the first content may be out of sight, and a read of it could abort
     -- other transactions, so whether it differs stays unknown.

@@ -216,3 +216,12 @@ def test_a_plan_made_on_empty_tables_never_scans_them(db):
             " AND relname IN ('identities', 'notifications', 'contents', 'evidence')"
         )
         assert scanned.fetchall() == []
+
+
+def test_the_application_role_is_enough_whatever_its_search_path(db, store):
+    db.execute("CREATE TEMPORARY TABLE notifications (id uuid)")
+    db.execute("SET search_path = ''")
+    db.execute(f'SET ROLE "{store.names.role("application")}"')
+
+    assert enqueue_sql(db, "k")["id"] == enqueue(db, key="k", email=EMAIL).id == cancel(db, key="k")
+    assert [row["key"] for row in rows(db, "status")] == ["k"]
