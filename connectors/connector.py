@@ -34,6 +34,7 @@ def ensure_connector(
         current = api.config()
         slot = slot_status(connection, names)
         _require_ours(connection, names, slot, current, wanted)
+        _require_grant(connection, names, wanted["database.user"])
         # A slot cannot read past the time in which its publication was missing.
         new_publication = ensure_publication(connection, names)
         start_afresh = new_publication or slot.lost or not slot.exists
@@ -106,6 +107,15 @@ def _require_ours(
             f"The connector {names.connector} reads another database ({host}:{port}/{database}). "
             "Give each database a `namespace` of its own. If this database replaces that one, "
             "delete the connector in Kafka Connect and run `sendonce setup` again."
+        )
+
+
+def _require_grant(connection: Connection, names: Names, user: str) -> None:
+    """Without it Debezium would try its snapshot for ever, and say RUNNING all the while."""
+    if connection.execute(QUERIES["login_without_grant"], {"user": user}).fetchone():
+        raise OperatorError(
+            "Debezium's login may not read sendonce.outbox. "
+            f'Run GRANT {names.role("connector")} TO "{user}"; then `sendonce setup` again.'
         )
 
 

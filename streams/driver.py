@@ -8,6 +8,7 @@
 
 import asyncio
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from aiokafka import TopicPartition
@@ -28,6 +29,11 @@ class _DaemonThread(WorkerThread):
     def start(self) -> None:
         self.daemon = True
         super().start()
+
+    def run(self) -> None:
+        # The app gets the error as its crash reason. Python would print it as well.
+        with suppress(Exception):
+            super().run()
 
 
 class _ConsumerThread(faust_driver.AIOKafkaConsumerThread):
@@ -56,6 +62,13 @@ class _ConsumerThread(faust_driver.AIOKafkaConsumerThread):
             self.log.error("Cannot commit offsets: %r", error)
             return False
         return True
+
+    async def on_thread_stop(self) -> None:
+        try:
+            await super().on_thread_stop()
+        except asyncio.CancelledError:
+            # aiokafka trips over a fetch that it cancelled itself, and leaves its sockets open.
+            await self._ensure_consumer()._client.close()
 
     def on_crash(self, msg: str, *fmt: Any, **kwargs: Any) -> None:
         """The crash is logged. mode would also print it, past the log's filters."""

@@ -71,8 +71,9 @@ class Stream:
 
     async def _keep_consuming(self) -> None:
         while True:
-            while await self._ask_broker() is None:
+            if await self._ask_broker() is None:
                 await asyncio.sleep(_RETRY_SECONDS)
+                continue
             self._agent = agent = Agent(self._settings, self._names, self._offer, self._set_aside)
             agent.paused = self._paused
             agent.start()

@@ -75,7 +75,7 @@ def _create(admin: AdminClient, topic: NewTopic) -> bool:
             return False
         raise OperatorError(
             f"Kafka did not create the topic {topic.topic}: {error.str()} "
-            "Check `partitions` and `replicas` under [kafka], and that this login may create topics."
+            "Check `partitions` and `replicas` under [kafka], and that this login may create it."
         ) from None
     return True
 

@@ -1,6 +1,13 @@
 -- name: server
 SELECT current_setting('wal_level') AS wal_level, current_database() AS database;
 
+-- name: login_without_grant
+SELECT rolname
+FROM pg_roles
+WHERE rolname = %(user)s
+  AND NOT (has_schema_privilege(oid, 'sendonce', 'USAGE')
+           AND has_table_privilege(oid, 'sendonce.outbox', 'SELECT'));
+
 -- name: publication
 SELECT publication.pubinsert AND EXISTS (
            SELECT FROM pg_publication_tables AS published

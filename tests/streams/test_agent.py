@@ -77,7 +77,7 @@ async def test_an_exception_in_offer_ends_the_stream_before_that_record(topic):
             super().offer(notification_id, finished)
 
     topic.write(range(10))
-    with pytest.raises(StreamStalled, match="failed with ValueError$"):
+    with pytest.raises(StreamStalled, match=r"failed with ValueError$"):
         await asyncio.wait_for(Broken(topic).stream.run(), 30)
     assert topic.committed() == 3
 
