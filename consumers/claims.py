@@ -106,7 +106,9 @@ class Claims:
         for handout in claim["handouts"]:
             email, access = contents.get(handout["id"], (None, None))
             ends_at = asked_at + self._lease_seconds + handout["extra_seconds"]
-            leases.append(Lease(**handout, token=token, ends_at=ends_at, email=email, access=access))
+            leases.append(
+                Lease(**handout, token=token, ends_at=ends_at, email=email, access=access)
+            )
         again, missing = set(claim["again"]), set(claim["missing"])
         return Claim(leases, again, missing, claim["recovered"], claim["next_turn"])
 

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 
 import structlog
 
-from ..store.errors import describe
 from .claims import Claims, Lease, Unsent
 from .compose import compose
 from .message import Message, Unsendable
@@ -27,6 +26,14 @@ class Delivery:
         """Return once an outcome is stored. What follows from it is decided in record.sql."""
         result = await self._attempt(lease)
         await self._claims.record(lease, result)
+        # Acceptance is on the timeline. A line for each would cost more than the send.
+        if result.outcome != Outcome.ACCEPTED:
+            log.info(
+                "attempt.failed" if lease.attempt_id else "attempt.not_started",
+                notification_id=lease.id,
+                outcome=str(result.outcome),
+                reason=result.reason,
+            )
 
     async def _attempt(self, lease: Lease) -> Result | Unsent:
         message = self._prepare(lease)
@@ -47,8 +54,8 @@ class Delivery:
             return compose(lease.id, lease.email)
         except Unsendable as problem:
             return Unsent("permanent", problem.reason, problem.note)
-        except Exception as error:
-            log.error("prepare.crashed", notification_id=lease.id, error=describe(error))
+        except Exception:
+            log.exception("prepare.crashed", notification_id=lease.id)
             return Unsent("permanent", "internal_error")
 
     async def _send(self, lease: Lease, message: Message) -> Result | Unsent:
@@ -58,6 +65,6 @@ class Delivery:
             return Unsent("released", "lease_too_short")
         try:
             return await self._providers[lease.provider].send(message, timeout)
-        except Exception as error:
-            log.error("send.crashed", notification_id=lease.id, error=describe(error))
+        except Exception:
+            log.exception("send.crashed", notification_id=lease.id)
             return Result(Outcome.UNKNOWN, "internal_error")

@@ -13,6 +13,7 @@ from .intake import Intake, Offer
 _LARGEST_CLAIM = 256
 _BYTES_IN_FLIGHT = 64 * 1024 * 1024
 _REST_AFTER_EMPTY_CLAIM = 0.01
+_SHORTEST_DRAIN_SECONDS = 5
 
 
 class Dispatcher:
@@ -31,6 +32,7 @@ class Dispatcher:
         self._overdue = False
         self._next_turn_at = math.inf
         self._stopping = False
+        self._drain_deadline: asyncio.Timeout | None = None
 
     @property
     def in_flight(self) -> int:
@@ -51,17 +53,23 @@ class Dispatcher:
     def stop(self) -> None:
         self._stopping = True
         self._woken.set()
+        self._extend_drain()
 
     async def run(self) -> None:
-        """Dispatch until stopped, then wait for the results of what is in flight."""
+        """Dispatch until stopped, then wait for the results of what is in flight.
+
+        Raises TimeoutError if the database is still away when the last lease has run out.
+        """
         try:
-            while not self._stopping:
-                if self._has_work():
-                    await self.claim_once()
-                else:
-                    await self._wait_for_work()
-            await self.settle()
+            async with asyncio.timeout(None) as self._drain_deadline:
+                while not self._stopping:
+                    if self._has_work():
+                        await self.claim_once()
+                    else:
+                        await self._wait_for_work()
+                await self.settle()
         finally:
+            self._drain_deadline = None
             for delivery in self._deliveries:
                 delivery.cancel()
 
@@ -87,6 +95,8 @@ class Dispatcher:
         for lease in claim.leases:
             self._begin(lease)
         self._settle_offers(offered, claim)
+        if self._stopping:
+            self._extend_drain()
 
         next_turn = claim.next_turn
         if not claim.leases and next_turn is not None:
@@ -95,6 +105,13 @@ class Dispatcher:
         if claim.again and not claim.leases:
             await asyncio.sleep(_REST_AFTER_EMPTY_CLAIM)
         return len(claim.leases)
+
+    def _extend_drain(self) -> None:
+        if self._drain_deadline is not None:
+            now = time.monotonic()
+            remaining = max((lease.ends_at - now for lease in self._leases.values()), default=0)
+            seconds = max(remaining, _SHORTEST_DRAIN_SECONDS)
+            self._drain_deadline.reschedule(asyncio.get_running_loop().time() + seconds)
 
     def _has_work(self) -> bool:
         wanted = self._intake or self._overdue or self._next_turn_at <= time.monotonic()

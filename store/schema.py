@@ -130,8 +130,9 @@ def _migrate(settings: StoreSettings) -> None:
     import sqlalchemy
     from alembic import command
     from alembic.config import Config
+    from sqlalchemy.exc import DBAPIError
 
-    options = connection_options(settings.database_url) | {"autocommit": False}
+    options: dict[str, Any] = {**connection_options(settings.database_url), "autocommit": False}
     engine = sqlalchemy.create_engine(
         "postgresql+psycopg://",
         creator=lambda: psycopg.connect(**options),
@@ -146,10 +147,10 @@ def _migrate(settings: StoreSettings) -> None:
             # A DBA may have made the schema for a login that cannot create one.
             if not connection.exec_driver_sql(QUERIES["schema_exists"]).scalar():
                 connection.exec_driver_sql(QUERIES["create_schema"])
-            config.attributes["connection"] = connection
+            config.attributes.update(connection=connection, initial_sql=initial_sql())
             command.upgrade(config, "head")
             connection.exec_driver_sql(QUERIES["stamp"], {"namespace": settings.namespace})
-    except sqlalchemy.exc.DBAPIError as error:
+    except DBAPIError as error:
         raise cast(psycopg.Error, error.orig) from None
 
 

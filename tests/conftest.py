@@ -5,12 +5,17 @@ import itertools
 import pytest
 from hypothesis import settings as hypothesis_settings
 
+from sendonce.connectors.connector import remove_connector
+from sendonce.connectors.settings import ConnectorSettings
+from sendonce.sandbox.installation import Installation, provider_settings
+from sendonce.sandbox.provider.client import SandboxProvider
 from sendonce.sandbox.stack.connect import Connect
 from sendonce.sandbox.stack.kafka import Kafka
 from sendonce.sandbox.stack.postgres import Postgres
 from sendonce.store import schema
 from sendonce.store.connection import connect
 from sendonce.store.settings import StoreSettings
+from tests.records import Records
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
@@ -60,3 +65,55 @@ def db(store):
     """An autocommit connection as the owner, with rows as dicts."""
     with connect(store.database_url) as connection:
         yield connection
+
+
+@pytest.fixture
+def records(db):
+    return Records(db)
+
+
+@pytest.fixture(scope="session")
+def running_provider():
+    with SandboxProvider() as sandbox:
+        yield sandbox
+
+
+@pytest.fixture
+def provider(running_provider):
+    """The stand-in provider, with an empty ledger and no faults."""
+    running_provider.reset()
+    return running_provider
+
+
+@pytest.fixture
+def plain_settings(store, database_url, provider):
+    return {
+        "database_url": database_url,
+        "namespace": store.namespace,
+        "providers": {"main": provider_settings(provider)},
+    }
+
+
+@pytest.fixture
+def installation(plain_settings, tmp_path):
+    """The command line on a fresh database, with no Kafka."""
+    with Installation(plain_settings, tmp_path) as ours:
+        yield ours
+
+
+@pytest.fixture
+def pipeline(plain_settings, store, db, kafka, kafka_connect, tmp_path):
+    """The whole pipeline, set up, with the sweep's recovery of new mail out of reach."""
+    settings = plain_settings | {
+        "recovery_seconds": 86_400,
+        "kafka": {
+            "brokers": kafka.brokers,
+            "connect_url": kafka_connect.url,
+            "partitions": 4,
+            "session_timeout_seconds": 6,
+        },
+    }
+    with Installation(settings, tmp_path) as ours:
+        ours.run("setup")
+        yield ours
+    remove_connector(ConnectorSettings(connect_url=kafka_connect.url), store, db)

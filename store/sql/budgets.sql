@@ -22,13 +22,15 @@ CREATE FUNCTION whole(tokens float8) RETURNS integer
 LANGUAGE sql IMMUTABLE
 RETURN floor(greatest(0, least(tokens, 1e6)));
 
--- When a bucket is next worth a visit. Waiting until it is half full makes for fewer, larger claims.
+-- When a bucket is next worth a visit. Letting it fill a little makes for fewer, larger claims.
 CREATE FUNCTION worth_a_visit_at(tokens float8, rate float8, capacity float8, moment timestamptz)
 RETURNS timestamptz
 LANGUAGE sql STABLE
 RETURN CASE
     WHEN tokens >= 1 THEN moment
-    ELSE moment + make_interval(secs => (greatest(1, least(capacity / 2, rate / 10)) - tokens) / rate)
+    ELSE moment + make_interval(
+        secs => (greatest(1, least(capacity / 2, rate / 10)) - tokens) / rate
+    )
 END;
 
 -- The limits in force for a tenant, its own or else the defaults.
@@ -200,8 +202,9 @@ CREATE TYPE permit AS (
     via      text
 );
 
-CREATE FUNCTION spend(claims permit[], starts permit[], gates gate[], rooms jsonb, moment timestamptz)
-RETURNS void
+CREATE FUNCTION spend(
+    claims permit[], starts permit[], gates gate[], rooms jsonb, moment timestamptz
+) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
     WITH uses AS (

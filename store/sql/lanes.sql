@@ -79,7 +79,11 @@ BEGIN
     RETURN ARRAY(
         SELECT front.n
         FROM (
-            SELECT id, tenant, ordinality, ceil(most::float8 / count(*) OVER (PARTITION BY priority))
+            SELECT
+                id,
+                tenant,
+                ordinality,
+                ceil(most::float8 / count(*) OVER (PARTITION BY priority))
             FROM unnest(visited) WITH ORDINALITY
         ) AS lane (id, tenant, turn, share), LATERAL (
             SELECT n

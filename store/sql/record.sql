@@ -151,7 +151,7 @@ DECLARE
     signs sign[];
 BEGIN
     WITH judged AS MATERIALIZED (
-        SELECT result, held.*, held.claim_token IS NOT DISTINCT FROM result.token AS holds_lease
+        SELECT result, held.*, held.claim_token IS NOT DISTINCT FROM sorted.token AS holds_lease
         FROM (SELECT * FROM unnest(results) ORDER BY id) AS sorted
         CROSS JOIN LATERAL (SELECT sorted::result) AS typed (result)
         CROSS JOIN LATERAL (

@@ -66,7 +66,9 @@ BEGIN
         WHERE permit.probe IS NOT NULL
             AND (trouble.fingerprint, trouble.sender_domain) = (gate.fingerprint, permit.probe)
     )
-    SELECT array_agg((id, attempt_id, provider, via, heavy_bytes(size), extra_seconds(size))::handout)
+    SELECT array_agg(
+        (id, attempt_id, provider, via, heavy_bytes(size), extra_seconds(size))::handout
+    )
     INTO handouts
     FROM started;
 
@@ -75,13 +77,15 @@ BEGIN
 END $$;
 
 -- Counts a notification against its policy's limit for each recipient, unless one has reached it.
-CREATE FUNCTION passes_recipient_limit(n notifications, recipients jsonb, moment timestamptz)
-RETURNS boolean
+CREATE FUNCTION passes_recipient_limit(notification_id uuid, recipients jsonb) RETURNS boolean
 LANGUAGE plpgsql AS $$
 DECLARE
+    moment CONSTANT timestamptz := clock();
+    n notifications;
     policy policies;
     scopes uuid[];
 BEGIN
+    SELECT * INTO n FROM notifications WHERE id = notification_id;
     SELECT * INTO policy FROM policies WHERE id = n.policy_id;
     IF policy.recipient_limit IS NULL OR n.first_started_at IS NOT NULL THEN
         RETURN true;
@@ -116,7 +120,6 @@ DECLARE
     gates gate[];
     rooms jsonb;
     permit permit;
-    one notifications;
     answered uuid[] := '{}';
     starts permit[] := '{}';
     handouts handout[];
@@ -147,14 +150,11 @@ BEGIN
     LOOP
         answered := answered || permit.id;
         permit.via := prepared -> permit.id::text ->> 'via';
-        IF prepared -> permit.id::text ? 'recipients' THEN
-            SELECT * INTO one FROM notifications WHERE id = permit.id;
-            IF NOT passes_recipient_limit(one, prepared -> one.id::text -> 'recipients', moment) THEN
-                PERFORM close_mail(ARRAY[(one.id, 'failed', 'recipient_limit', NULL)::closing]);
-                CONTINUE;
-            END IF;
+        IF passes_recipient_limit(permit.id, prepared -> permit.id::text -> 'recipients') THEN
+            starts := starts || permit;
+        ELSE
+            PERFORM close_mail(ARRAY[(permit.id, 'failed', 'recipient_limit', NULL)::closing]);
         END IF;
-        starts := starts || permit;
     END LOOP;
 
     INSERT INTO evidence (at, notification_id, event, detail)

@@ -52,7 +52,9 @@ BEGIN
 
     -- A 429 stops every worker for as long as it says, and they resume with an empty bucket.
     UPDATE providers
-    SET counted_at = greatest(counted_at, moment + throttle.wait), claim_tokens = 1, start_tokens = 1
+    SET counted_at = greatest(counted_at, moment + throttle.wait),
+        claim_tokens = 1,
+        start_tokens = 1
     FROM (
         SELECT provider, max(retry_after) AS wait
         FROM unnest(signs)

@@ -1,0 +1,110 @@
+"""`sendonce dlq`."""
+
+from datetime import datetime
+from typing import Annotated, Any
+
+import typer
+
+from ...operations.dead_letters import Selection, count_by_reason, list_dead_letters
+from ...store.errors import OperatorError
+from ...store.schema import open_installation
+from ..options import parse_past_time
+from ..output import AsJson, print_table, report, say
+from ..settings import load_settings, open_database
+from .show import show
+
+app = typer.Typer()
+
+Tenant = Annotated[str | None, typer.Option(help="Only this tenant's.")]
+Reason = Annotated[str | None, typer.Option(help="Only with this reason code.")]
+Policy = Annotated[str | None, typer.Option(help="Only under this policy.")]
+QuarantinedAt = Annotated[
+    datetime | None,
+    typer.Option(parser=parse_past_time, metavar="TIME", help="2030-01-31T09:00Z, or 2h for ago."),
+]
+
+
+@app.command("list")
+def list_letters(
+    tenant: Tenant = None,
+    reason: Reason = None,
+    policy: Policy = None,
+    since: QuarantinedAt = None,
+    until: QuarantinedAt = None,
+    by_reason: Annotated[bool, typer.Option("--by-reason", help="Only count by reason.")] = False,
+    topic: Annotated[
+        bool, typer.Option("--topic", help="Read the Kafka topic, with each mail's state today.")
+    ] = False,
+    limit: Annotated[int, typer.Option(min=1, help="The most to show.")] = 50,
+    as_json: AsJson = False,
+) -> None:
+    """List the mail that waits for a decision, the newest first."""
+    selection = Selection(None, tenant, reason, policy, since, until)
+    if topic and by_reason:
+        raise OperatorError("--by-reason counts today's dead letters, so leave out --topic.")
+    if topic:
+        records = _read_topic(selection, limit)
+        report(records, as_json, _print_records, if_empty="No dead letters.")
+        return
+
+    with open_database() as connection:
+        reasons = count_by_reason(connection, selection)
+        letters = [] if by_reason else list_dead_letters(connection, selection, limit)
+    report(
+        reasons if by_reason else letters,
+        as_json,
+        lambda _: _print_letters(reasons, letters),
+        if_empty="No dead letters.",
+    )
+
+
+app.command("show", help="Show one dead letter and its timeline.")(show)
+
+
+def _print_letters(reasons: list[dict[str, Any]], letters: list[dict[str, Any]]) -> None:
+    print_table(
+        ["Reason", "Count", "In doubt", "Oldest", "Newest"], (list(row.values()) for row in reasons)
+    )
+    if letters:
+        say()
+        print_table(
+            ["ID", "Tenant", "Key", "Reason", "In doubt", "Attempts", "Policy", "Quarantined"],
+            (list(row.values()) for row in letters),
+        )
+        if (total := sum(row["count"] for row in reasons)) > len(letters):
+            say(f"The newest {len(letters):,} of {total:,}. Raise --limit for more.")
+
+
+def _read_topic(selection: Selection, limit: int) -> list[dict[str, Any]]:
+    # Here, so that the other commands do not load the Kafka client.
+    from ...operations.dead_letter_topic import list_topic
+
+    settings = load_settings()
+    if settings.kafka is None:
+        raise OperatorError("There is no topic, as the settings have no [kafka] table.")
+    with open_installation(settings) as connection:
+        return list_topic(connection, settings.kafka, settings.names, selection, limit)
+
+
+def _print_records(records: list[dict[str, Any]]) -> None:
+    print_table(
+        ["ID", "Tenant", "Reason", "In doubt", "Written", "Partition:offset", "State now"],
+        (
+            (
+                record["id"] or _source(record),
+                record["tenant"],
+                record["reason"],
+                record["in_doubt"],
+                record["timestamp"],
+                f"{record['partition']}:{record['offset']}",
+                record["state"],
+            )
+            for record in records
+        ),
+    )
+
+
+def _source(record: dict[str, object]) -> str | None:
+    """Where an unreadable record stood."""
+    place = [record[f"original_{part}"] for part in ("topic", "partition", "offset")]
+    return ":".join(map(str, place)) if place[0] else None

@@ -1,0 +1,45 @@
+"""`sendonce status`."""
+
+from ...operations.durations import spoken
+from ...operations.status import Status, read_status
+from ..output import AsJson, counted, print_fields, report, say
+from ..settings import open_database
+
+
+def status(as_json: AsJson = False) -> None:
+    with open_database() as connection:
+        report(read_status(connection), as_json, _print)
+
+
+def _print(state: Status) -> None:
+    backlog, workers = state.backlog, state.workers
+    places = {
+        "new": backlog["new"],
+        "waiting for budget": backlog["waiting_for_budget"],
+        "scheduled or backing off": backlog["scheduled"],
+    }
+    queued = counted({place: count for place, count in places.items() if count})
+    last_sweep = spoken(workers["last_sweep_seconds"])
+    print_fields(
+        {
+            "Workers": f"{workers['alive']} alive"
+            + (f", last sweep {last_sweep} ago" if last_sweep else ""),
+            "Queued": queued or "none",
+            "Oldest sendable": spoken(backlog["oldest_actionable_seconds"]),
+            "Attempting": backlog["attempting"],
+            "Dead letters": counted({row["reason"]: row["count"] for row in state.quarantine})
+            or "none",
+            "Closed, 24 h": counted(state.closed_last_day) or "none",
+            "Attempts, 15 min": counted(
+                {f"by {path}": count for path, count in state.recent_attempts_by_path.items()}
+            ),
+            "Retries, 15 min": counted(
+                {f"for {tenant}": n for tenant, n in state.recent_retries_by_tenant.items()}
+            ),
+        }
+    )
+    for pause in state.pauses:
+        scope = f" for {pause['sender_domain']}" if pause["sender_domain"] else ""
+        say(f"Provider {pause['provider']} is paused{scope}: {pause['reason']}", style="bold red")
+    if not workers["alive"]:
+        say("No worker is running. Start one with `sendonce worker`.", style="bold red")

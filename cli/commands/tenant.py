@@ -1,0 +1,72 @@
+"""`sendonce tenant`."""
+
+import math
+from typing import Annotated, Any
+
+import typer
+
+from ...operations.durations import spoken
+from ...operations.tenants import DEFAULTS, list_tenants, set_tenant
+from ...store.errors import OperatorError
+from ..options import Actor, Note, decided_by, parse_limit
+from ..output import AsJson, print_table, report
+from ..settings import open_database
+
+app = typer.Typer()
+
+
+@app.command("set")
+def set_limits(
+    name: Annotated[str, typer.Argument(help="A tenant, or '*' for the defaults.")],
+    rate: Annotated[str | None, typer.Option(help="Attempts a second.")] = None,
+    burst: Annotated[
+        str | None, typer.Option(help="How many more one second may hold. Default: rate / 5.")
+    ] = None,
+    daily_cap: Annotated[str | None, typer.Option(help="Attempts a day (UTC).")] = None,
+    note: Note = None,
+    actor: Actor = None,
+) -> None:
+    """Set a tenant's limits, at once for all workers. Each is a number, unlimited or default."""
+    settings: dict[str, Any] = {}
+    if rate is not None:
+        settings["rate"] = parse_limit(rate, "--rate", lowest=0.00001)
+    if burst is not None:
+        mails = parse_limit(burst, "--burst", lowest=1)
+        settings["burst"] = mails and math.floor(min(mails, 1e9))
+    if daily_cap is not None:
+        settings["daily_cap"] = parse_limit(daily_cap, "--daily-cap", lowest=0)
+    if not settings:
+        raise OperatorError("Name what to change: --rate, --burst or --daily-cap.")
+
+    with open_database() as connection:
+        set_tenant(connection, name, settings, decided_by(actor, note))
+        _print(list_tenants(connection, name))
+
+
+@app.command("list")
+def list_limits(
+    limit: Annotated[int, typer.Option(min=1, help="The most tenants to show.")] = 100,
+    as_json: AsJson = False,
+) -> None:
+    """Show the limits in force and the mail that waits for them."""
+    with open_database() as connection:
+        report(list_tenants(connection, most=limit), as_json, _print)
+
+
+def _print(tenants: list[dict[str, Any]]) -> None:
+    print_table(
+        ["Tenant", "Rate/s", "Burst", "Daily cap", "Today", "Paused", "Waiting", "Oldest"],
+        (
+            (
+                "* (defaults)" if row["name"] == DEFAULTS else row["name"],
+                row["rate"] or "unlimited",
+                row["burst"],
+                "unlimited" if row["daily_cap"] is None else row["daily_cap"],
+                None if row["name"] == DEFAULTS else row["started_today"],
+                row["paused"],
+                row["waiting"],
+                spoken(row["oldest_waiting_seconds"]),
+            )
+            for row in tenants
+        ),
+    )

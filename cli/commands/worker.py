@@ -1,0 +1,109 @@
+"""`sendonce worker`: the one place that composes the sender with the stream."""
+
+import asyncio
+import gc
+import importlib
+import resource
+import signal
+from typing import TYPE_CHECKING
+
+import structlog
+import typer
+import uvloop
+
+from ...consumers.sender import Sender
+from ...store.database import Database
+from ...store.errors import OperatorError
+from ...store.schema import open_installation
+from ..logs import configure_logs
+from ..settings import Kafka, Settings, load_settings
+
+if TYPE_CHECKING:
+    from ...streams.stream import Stream
+
+log = structlog.get_logger()
+
+
+def worker() -> None:
+    """Run as many as you like. SIGTERM or Ctrl-C lets the sends in flight finish first."""
+    settings = load_settings()
+    if not settings.providers:
+        raise OperatorError(
+            "No provider is set. Add [providers.main] with kind and api_key to the settings "
+            "file, or set SENDONCE_PROVIDERS__MAIN__API_KEY."
+        )
+    open_installation(settings).close()
+    configure_logs(settings.log_level)
+    _allow_open_files(4 * settings.concurrency + 256)
+    try:
+        uvloop.run(_work(settings))
+    except Exception:
+        log.exception("worker.failed")
+        raise typer.Exit(1) from None
+
+
+async def _work(settings: Settings) -> None:
+    stopping = _stop_on_signal()
+    database = Database(settings.database_url)
+    sender = Sender(database, settings)
+    # The sweep starts first: it needs no broker.
+    sending = asyncio.create_task(sender.run())
+    log.info("worker.started", namespace=settings.namespace, kafka=settings.kafka is not None)
+
+    stream = await _open_stream(settings, settings.kafka, sender) if settings.kafka else None
+    duties = [sending, *([asyncio.create_task(stream.run())] if stream else [])]
+    _spare_the_collector()
+    await asyncio.wait([stopping, *duties], return_when=asyncio.FIRST_COMPLETED)
+
+    log.info("worker.draining", in_flight=sender.dispatcher.in_flight)
+    if stream:
+        stream.pause_intake()
+    sender.dispatcher.stop()
+    await asyncio.wait([sending])
+    if stream:
+        stream.stop()
+    await asyncio.wait(duties)
+    await sender.close()
+    await database.close()
+    for duty in duties:
+        duty.result()
+    log.info("worker.stopped")
+
+
+def _stop_on_signal() -> asyncio.Future[None]:
+    loop = asyncio.get_running_loop()
+    stopping = loop.create_future()
+
+    def stop() -> None:
+        if not stopping.done():
+            stopping.set_result(None)
+        # A second Ctrl-C ends the process at once. Leases make that safe.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    for number in (signal.SIGTERM, signal.SIGINT):
+        loop.add_signal_handler(number, stop)
+    return stopping
+
+
+async def _open_stream(settings: Settings, kafka: Kafka, sender: Sender) -> "Stream":
+    # Faust takes a second to import, and sends are already under way.
+    await asyncio.to_thread(importlib.import_module, "...streams.stream", __package__)
+    from ...streams.logs import quiet_kafka_logs
+    from ...streams.stream import Stream
+
+    quiet_kafka_logs()
+    return Stream(kafka, settings.names, sender.dispatcher.offer, sender.claims.set_aside)
+
+
+def _spare_the_collector() -> None:
+    """Mail makes few cycles, and the default thresholds would cost a third of the throughput."""
+    gc.freeze()
+    gc.set_threshold(50_000)
+
+
+def _allow_open_files(wanted: int) -> None:
+    """Each send in flight is a socket, and macOS allows a process 256 at first."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    ceiling = wanted if hard == resource.RLIM_INFINITY else hard
+    if 0 <= soft < wanted:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(wanted, ceiling), hard))

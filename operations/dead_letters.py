@@ -1,0 +1,46 @@
+"""Quarantined mail, and the filters that pick from it."""
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from datetime import datetime
+from typing import Any
+from uuid import UUID
+
+from ..store.connection import Connection
+from ..store.queries import named_queries
+
+_QUERIES = named_queries(__file__, "dead_letters")
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Every field that is set must match. The times are those of the quarantine."""
+
+    ids: list[UUID] | None = None
+    tenant: str | None = None
+    reason: str | None = None
+    policy: str | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+
+
+def list_dead_letters(
+    connection: Connection, selection: Selection, most: int
+) -> list[dict[str, Any]]:
+    """The newest first."""
+    return select(connection, selection, "newest", most=most)
+
+
+def count_by_reason(connection: Connection, selection: Selection) -> list[dict[str, Any]]:
+    return select(connection, selection, "by_reason")
+
+
+def select(
+    connection: Connection, selection: Selection, query: str, **parameters: Any
+) -> list[dict[str, Any]]:
+    statement = _QUERIES["selection"] + _QUERIES[query]
+    return connection.execute(statement, {**asdict(selection), **parameters}).fetchall()
+
+
+def states_now(connection: Connection, ids: Iterable[UUID]) -> dict[UUID, dict[str, Any]]:
+    return {row["id"]: row for row in connection.execute(_QUERIES["states"], {"ids": list(ids)})}

@@ -1,0 +1,111 @@
+"""A sendonce installation on local services, driven through its command line as a user would."""
+
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, Self
+
+from .provider.client import SandboxProvider
+from .stack.local import LocalStack
+from .stack.processes import Process, StackError
+
+SENDONCE = [sys.executable, "-P", "-m", "sendonce.cli"]
+# The stand-in has no rate limit unless it is given one.
+SANDBOX_REQUESTS_PER_SECOND = 100_000
+
+
+def provider_settings(provider: SandboxProvider, **changes: Any) -> dict[str, Any]:
+    """A `[providers.NAME]` table for the stand-in."""
+    return {
+        "kind": "resend",
+        "api_key": provider.api_key,
+        "base_url": provider.url,
+        "requests_per_second": SANDBOX_REQUESTS_PER_SECOND,
+        **changes,
+    }
+
+
+def local_settings(stack: LocalStack, provider: SandboxProvider) -> dict[str, Any]:
+    """Settings for a new database on the stack."""
+    settings: dict[str, Any] = {
+        "database_url": stack.postgres.create_database("shop"),
+        "namespace": "sendonce",
+        "providers": {"main": provider_settings(provider)},
+    }
+    if stack.kafka and stack.connect:
+        settings["kafka"] = {"brokers": stack.kafka.brokers, "connect_url": stack.connect.url}
+    return settings
+
+
+class Installation:
+    """Writes `settings` into `directory`. Leaving the context kills whatever it started."""
+
+    def __init__(self, settings: Mapping[str, Any], directory: Path) -> None:
+        self.settings = settings
+        self.database_url: str = settings["database_url"]
+        self.config_path = directory / "sendonce.toml"
+        self.processes: list[Process] = []
+        self.write_config(self.config_path)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with ExitStack() as cleanup:
+            for process in self.processes:
+                cleanup.callback(process.kill)
+
+    def write_config(self, path: Path) -> None:
+        """The file appears whole, and only its owner can read the password in it."""
+        draft = path.with_name(f".{path.name}.{os.getpid()}")
+        draft.touch(mode=0o600)
+        draft.write_text(_as_toml(self.settings), encoding="utf-8")
+        draft.replace(path)
+
+    def environment(self, **changes: object) -> dict[str, str]:
+        """`changes` are settings, named as in variables: `providers__main__api_key="..."`."""
+        # The caller's own variables would win over the file, and could name a real provider.
+        inherited = {k: v for k, v in os.environ.items() if not k.upper().startswith("SENDONCE_")}
+        ours = {f"SENDONCE_{key.upper()}": str(value) for key, value in changes.items()}
+        return {**inherited, "SENDONCE_CONFIG": str(self.config_path), **ours}
+
+    def run(
+        self, *arguments: object, check: bool = True, **changes: object
+    ) -> subprocess.CompletedProcess[str]:
+        done = subprocess.run(
+            [*SENDONCE, *map(str, arguments)],
+            env=self.environment(**changes),
+            capture_output=True,
+            text=True,
+            timeout=300,
+        )
+        if check and done.returncode != 0:
+            raise StackError(f"`sendonce {arguments[0]}` failed:\n{done.stdout}{done.stderr}")
+        return done
+
+    def report(self, *arguments: object) -> Any:
+        return json.loads(self.run(*arguments, "--json").stdout)
+
+    def start(self, *arguments: object, **changes: object) -> Process:
+        command = [*SENDONCE, *map(str, arguments)]
+        process = Process(f"sendonce {arguments[0]}", command, self.environment(**changes))
+        self.processes.append(process)
+        return process.start()
+
+    def start_worker(self, **changes: object) -> Process:
+        """Return once its sweep runs. With Kafka, it joins the group a little later."""
+        worker = self.start("worker", **changes)
+        worker.wait_ready(lambda: "worker.started" in worker.log_text(this_run=True))
+        return worker
+
+
+def _as_toml(table: Mapping[str, Any], path: str = "") -> str:
+    # JSON's strings, numbers, booleans and lists are also TOML's.
+    lines = [f"{k} = {json.dumps(v)}\n" for k, v in table.items() if not isinstance(v, Mapping)]
+    heading = f"\n[{path.rstrip('.')}]\n" if path and lines else ""
+    tables = [_as_toml(v, f"{path}{k}.") for k, v in table.items() if isinstance(v, Mapping)]
+    return "".join([heading, *lines, *tables])
