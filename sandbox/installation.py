@@ -29,11 +29,13 @@ def provider_settings(provider: SandboxProvider, **changes: Any) -> dict[str, An
     }
 
 
-def local_settings(stack: LocalStack, provider: SandboxProvider) -> dict[str, Any]:
-    """Settings for a new database on the stack."""
+def local_settings(
+    stack: LocalStack, provider: SandboxProvider, name: str = "sendonce"
+) -> dict[str, Any]:
+    """Settings for a new database on the stack, under a namespace of the same name."""
     settings: dict[str, Any] = {
-        "database_url": stack.postgres.create_database("shop"),
-        "namespace": "sendonce",
+        "database_url": stack.postgres.create_database(name),
+        "namespace": name,
         "providers": {"main": provider_settings(provider)},
     }
     if stack.kafka and stack.connect:

@@ -1,0 +1,34 @@
+-- name: enqueue
+SELECT count(*)
+FROM sendonce.enqueue_many((
+    SELECT jsonb_agg(%(options)s::jsonb || jsonb_build_object(
+        'key', %(prefix)s::text || number,
+        'tenant', %(tenant)s::text
+            || CASE WHEN %(tenants)s > 1 THEN '-' || mod(number, %(tenants)s) ELSE '' END,
+        'email', jsonb_build_object('to', 'customer' || number || '@mail.example')
+            || %(email)s::jsonb
+    ))
+    FROM generate_series(%(first)s::integer, %(last)s::integer) AS number
+));
+
+-- name: is_idle
+SELECT NOT EXISTS (SELECT FROM sendonce.notifications WHERE place = 'new')
+    AND NOT EXISTS (SELECT FROM sendonce.notifications WHERE place = 'timer')
+    AND NOT EXISTS (SELECT FROM sendonce.notifications WHERE place = 'lane');
+
+-- name: last_closed
+SELECT date_part('epoch', max(closed_at))
+FROM sendonce.notifications
+WHERE state = 'accepted' AND closed_at IS NOT NULL;
+
+-- name: attempts_by_path
+SELECT coalesce(json_object_agg(label, count), '{}')
+FROM (
+    SELECT label, sum(count) AS count
+    FROM sendonce.activity
+    WHERE measure = 'started'
+    GROUP BY label
+) AS paths;
+
+-- name: all_accepted
+SELECT bool_and(state = 'accepted') FROM sendonce.notifications WHERE id = ANY (%(ids)s::uuid[]);
