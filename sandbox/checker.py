@@ -1,0 +1,164 @@
+"""Compares three independent records: the application's, the provider's and sendonce's own.
+
+Run it once the mail has had time to drain, because whatever is still open counts as stuck.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import psycopg
+
+from .provider.client import Accepted, SandboxProvider
+
+_OPEN_STATES = ("queued", "attempting")
+_ROWS_PER_FETCH = 10_000
+
+
+class Application(NamedTuple):
+    """Notification IDs, from the application's own tables."""
+
+    committed: set[str]
+    rolled_back: set[str]
+
+
+class Status(NamedTuple):
+    id: str
+    state: str
+    reason: str | None
+    in_doubt: bool
+    provider_message_id: str | None
+
+
+class Event(NamedTuple):
+    notification_id: str
+    event: str
+    detail: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Faults:
+    """The IDs of the notifications that broke each promise."""
+
+    # Committed, but unknown to sendonce, or called accepted though the provider lacks it.
+    lost: set[str]
+    # Accepted more often than once, plus once for each recorded acceptance of that risk.
+    duplicated: set[str]
+    # Includes mail with no record at all: an application can die before it notes a rollback.
+    sent_though_rolled_back: set[str]
+    stuck: set[str]
+    # The final state does not follow from the timeline, or the other records contradict it.
+    unexplained: set[str]
+
+    def counts(self) -> dict[str, int]:
+        return {field.name: len(getattr(self, field.name)) for field in fields(self)}
+
+
+@dataclass(frozen=True)
+class Verdict:
+    committed: int
+    rolled_back: int
+    accepted_by_provider: int
+    states: Counter[str]
+    in_doubt: int
+    paths: Counter[str]  # By the `via` of each notification's first attempt.
+    faults: Faults
+
+    @property
+    def holds(self) -> bool:
+        return not any(self.faults.counts().values())
+
+
+@dataclass(slots=True)
+class _Story:
+    """What one timeline comes to, so that the events need not be kept."""
+
+    enqueued: bool = False
+    first_path: str | None = None
+    risks_accepted: int = 0
+    ending: tuple[str, str | None, bool] | None = None
+
+    def add(self, event: str, detail: dict[str, Any]) -> None:
+        match event:
+            case "message.accepted":
+                self.enqueued = True
+            case "attempt.started":
+                self.first_path = self.first_path or detail["via"]
+                self.ending = None
+            case "message.replayed":
+                self.risks_accepted += detail.get("accepted_duplicate_risk") is True
+                self.ending = None
+            case "message.closed":
+                self.ending = (detail["state"], detail.get("reason"), detail["in_doubt"])
+
+
+def check(application: Application, database_url: str, provider: SandboxProvider) -> Verdict:
+    """Read the two views and the provider's ledger, and compare them with the application's."""
+    with psycopg.connect(database_url) as connection:
+        # Both views show one moment, and the ledger a later one: it holds all they call accepted.
+        connection.isolation_level = psycopg.IsolationLevel.REPEATABLE_READ
+        statuses = list(map(Status._make, _rows(connection, "statuses")))
+        events = map(Event._make, _rows(connection, "events"))
+        return compare(application, provider.ledger(), statuses, events)
+
+
+def compare(
+    application: Application,
+    ledger: Iterable[Accepted],
+    statuses: Iterable[Status],
+    events: Iterable[Event],
+) -> Verdict:
+    """`events` are in the order they happened. Each record is read once."""
+    copies: dict[str, list[str]] = {}
+    for mail in ledger:
+        copies.setdefault(mail.notification_id or mail.id, []).append(mail.id)
+    stories: defaultdict[str, _Story] = defaultdict(_Story)
+    for notification_id, event, detail in events:
+        stories[notification_id].add(event, detail)
+
+    committed = application.committed
+    known = {status.id: status for status in statuses}
+    called_accepted = {status.id for status in known.values() if status.state == "accepted"}
+    stuck = {status.id for status in known.values() if status.state in _OPEN_STATES}
+    faults = Faults(
+        lost=(committed - known.keys()) | (committed & called_accepted - copies.keys()),
+        duplicated={
+            sent for sent, ids in copies.items() if len(ids) > 1 + stories[sent].risks_accepted
+        },
+        sent_though_rolled_back=copies.keys() - committed,
+        stuck=stuck,
+        unexplained={
+            closed
+            for closed in known.keys() - stuck
+            if closed not in committed
+            or not _is_explained(known[closed], stories[closed], copies.get(closed, []))
+        },
+    )
+    return Verdict(
+        committed=len(committed),
+        # A key that was rolled back and then used again has one ID, and is owed its mail.
+        rolled_back=len(application.rolled_back - committed),
+        accepted_by_provider=sum(map(len, copies.values())),
+        states=Counter(status.state for status in known.values()),
+        in_doubt=sum(status.in_doubt for status in known.values()),
+        paths=Counter(story.first_path for story in stories.values() if story.first_path),
+        faults=faults,
+    )
+
+
+def _is_explained(status: Status, story: _Story, provider_ids: list[str]) -> bool:
+    if not story.enqueued or story.ending != (status.state, status.reason, status.in_doubt):
+        return False
+    attempted = story.first_path is not None
+    if status.state == "accepted":
+        return attempted and status.provider_message_id in provider_ids
+    # Mail that the provider has may end otherwise only by admitting the doubt.
+    return not provider_ids or (attempted and status.in_doubt)
+
+
+def _rows(connection: psycopg.Connection, query: str) -> Iterator[tuple[Any, ...]]:
+    with connection.cursor(name=query) as cursor:
+        cursor.itersize = _ROWS_PER_FETCH
+        yield from cursor.execute((Path(__file__).parent / "sql" / f"{query}.sql").read_bytes())

@@ -1,0 +1,1 @@
+"""`sendonce demo`: a small shop's orders, taken through the real pipeline."""

@@ -1,0 +1,3 @@
+SELECT notification_id::text, event, detail
+FROM sendonce.timeline
+ORDER BY sequence

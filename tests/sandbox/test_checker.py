@@ -1,0 +1,116 @@
+import pytest
+
+from sendonce.sandbox.checker import Application, Event, Status, check, compare
+from sendonce.sandbox.provider.client import Accepted
+
+ENQUEUED = ("message.accepted", {})
+STARTED = ("attempt.started", {"via": "stream"})
+RETRIED = ("attempt.started", {"via": "sweep"})
+RISK_TAKEN = ("message.replayed", {"accepted_duplicate_risk": True})
+REPLAYED = ("message.replayed", {"accepted_duplicate_risk": False})
+CLOSED = ("message.closed", {"state": "accepted", "in_doubt": False})
+ACCEPTED = Status("a", "accepted", None, False, "a-0")
+
+
+def quarantined(in_doubt):
+    detail = {"state": "quarantined", "reason": "why", "in_doubt": in_doubt}
+    return {
+        "status": Status("a", "quarantined", "why", in_doubt, None),
+        "events": [ENQUEUED, STARTED, ("message.closed", detail)],
+    }
+
+
+def mail(notification_id, copy=0):
+    return Accepted(f"{notification_id}-{copy}", notification_id, None, 0, "", [], "")
+
+
+def judge(
+    committed="a", rolled_back="", copies=1, status=ACCEPTED, events=(ENQUEUED, STARTED, CLOSED)
+):
+    """One notification, "a", by default sent once and fully explained."""
+    return compare(
+        Application(set(committed), set(rolled_back)),
+        [mail("a", copy) for copy in range(copies)],
+        [status] if status else [],
+        [Event("a", *event) for event in events],
+    )
+
+
+NO_TRACE = {"status": None, "events": []}
+CASES = {
+    "sent once": ({}, []),
+    "rolled back": ({"committed": "", "rolled_back": "a", "copies": 0, **NO_TRACE}, []),
+    "rolled back, then committed": ({"rolled_back": "a"}, []),
+    "visibly refused": ({"copies": 0, **quarantined(in_doubt=False)}, []),
+    "sent, and closed in doubt": (quarantined(in_doubt=True), []),
+    "vanished": ({"copies": 0, **NO_TRACE}, ["lost"]),
+    "called accepted, never sent": ({"copies": 0}, ["lost", "unexplained"]),
+    "sent twice": ({"copies": 2}, ["duplicated"]),
+    "twice, risk taken": ({"copies": 2, "events": [ENQUEUED, RISK_TAKEN, STARTED, CLOSED]}, []),
+    "twice, risk not taken": (
+        {"copies": 2, "events": [ENQUEUED, REPLAYED, STARTED, CLOSED]},
+        ["duplicated"],
+    ),
+    "three times, risk taken once": (
+        {"copies": 3, "events": [ENQUEUED, RISK_TAKEN, STARTED, CLOSED]},
+        ["duplicated"],
+    ),
+    "rolled back, but sent": (
+        {"committed": "", "rolled_back": "a", **NO_TRACE},
+        ["sent_though_rolled_back"],
+    ),
+    "unknown to the application": ({"committed": ""}, ["sent_though_rolled_back", "unexplained"]),
+    "still queued": ({"copies": 0, "status": ACCEPTED._replace(state="queued")}, ["stuck"]),
+    "still attempting": ({"status": ACCEPTED._replace(state="attempting")}, ["stuck"]),
+    "no beginning": ({"events": [STARTED, CLOSED]}, ["unexplained"]),
+    "no attempt": ({"events": [ENQUEUED, CLOSED]}, ["unexplained"]),
+    "no ending": ({"events": [ENQUEUED, STARTED]}, ["unexplained"]),
+    "attempted after its end": ({"events": [ENQUEUED, STARTED, CLOSED, RETRIED]}, ["unexplained"]),
+    "another ending": ({"events": quarantined(in_doubt=True)["events"]}, ["unexplained"]),
+    "wrong provider ID": ({"status": ACCEPTED._replace(provider_message_id="b")}, ["unexplained"]),
+    "sent, but called refused": (quarantined(in_doubt=False), ["unexplained"]),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_each_fault_is_counted_under_its_own_name(case):
+    changes, expected = CASES[case]
+    verdict = judge(**changes)
+    found = {name: count for name, count in verdict.faults.counts().items() if count}
+    assert found == dict.fromkeys(expected, 1)
+    assert verdict.holds == (not expected)
+
+
+def test_reports_states_doubt_and_the_first_path():
+    verdict = judge(**quarantined(in_doubt=True))
+    assert (verdict.states, verdict.in_doubt) == ({"quarantined": 1}, 1)
+    assert judge(events=[ENQUEUED, STARTED, RETRIED, CLOSED]).paths == {"stream": 1}
+
+
+def test_finds_one_duplicate_among_200_000():
+    ids = [str(number) for number in range(200_000)]
+    verdict = compare(
+        Application(set(ids), set()),
+        [*map(mail, ids), mail("7", copy=1)],
+        (Status(one, "accepted", None, False, f"{one}-0") for one in ids),
+        (Event(one, *event) for event in (ENQUEUED, STARTED, CLOSED) for one in ids),
+    )
+    assert verdict.faults.duplicated == {"7"}
+    assert sum(verdict.faults.counts().values()) == 1
+    assert verdict.states == {"accepted": 200_000}
+
+
+def test_reads_the_real_views_and_ledger(installation, records, provider):
+    application = Application(set(records.enqueue_many(3)), set())
+    waiting = check(application, installation.database_url, provider)
+    assert waiting.faults.stuck == application.committed
+
+    installation.start_worker()
+    records.wait_for_states(accepted=3)
+    sent = check(application, installation.database_url, provider)
+    assert sent.holds
+    assert (sent.accepted_by_provider, sent.paths) == (3, {"sweep": 3})
+
+    provider.reset()
+    forgotten = check(application, installation.database_url, provider)
+    assert forgotten.faults.lost == application.committed
