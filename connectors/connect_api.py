@@ -38,7 +38,7 @@ class ConnectApi:
     def __init__(self, settings: ConnectorSettings, names: Names) -> None:
         if settings.connect_url is None:
             raise OperatorError("Set `connect_url` under [kafka], such as http://localhost:8083.")
-        password = settings.connect_password and settings.connect_password.get_secret_value()
+        password = settings.connect_password.get_secret_value() if settings.connect_password else ""
         self._url = settings.connect_url
         self._name = names.connector
         self._secrets = {password} if password else set()

@@ -14,8 +14,8 @@ _LOCK_PATIENCE_SECONDS = 60
 
 
 def ensure_publication(connection: Connection, names: Names) -> bool:
-    """Return whether it had to be made or repaired."""
-    _require_logical_wal(connection)
+    """Return whether it had to be made or repaired. If so, an older slot must be replaced."""
+    require_logical_wal(connection)
     found = connection.execute(QUERIES["publication"], {"name": names.publication}).fetchone()
     if found and found["publishes_outbox"]:
         return False
@@ -27,7 +27,7 @@ def drop_publication(connection: Connection, names: Names) -> None:
     _change(connection, names, "drop_publication")
 
 
-def _require_logical_wal(connection: Connection) -> None:
+def require_logical_wal(connection: Connection) -> None:
     [server] = connection.execute(QUERIES["server"])
     if server["wal_level"] != "logical":
         raise OperatorError(

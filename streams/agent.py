@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import structlog
-from faust.types import TP, Message, StreamT
+from faust.types import Message
 
 from ..store.settings import Names
 from .acks import Entry
@@ -70,7 +70,7 @@ class Agent:
             task.cancel()
         self._datadir.cleanup()
 
-    async def _consume(self, records: StreamT) -> None:
+    async def _consume(self, records: Any) -> None:
         acks = self.acks
         async for event in records.noack().events():
             if self.paused:
@@ -107,15 +107,15 @@ class Agent:
                     reason=record.reason,
                 )
 
-    async def _on_revoked(self, _app: Any, _partitions: set[TP], **_: Any) -> None:
+    async def _on_revoked(self, *_: Any, **__: Any) -> None:
         self.partitions = set()
         await self.acks.settle(_REVOKE_SECONDS)
         await self.driver.commit()
         self.acks.drop()
 
-    async def _on_assigned(self, _app: Any, partitions: set[TP], **_: Any) -> None:
+    async def _on_assigned(self, *_: Any, **__: Any) -> None:
         self.has_joined = True
-        self.partitions = {tp.partition for tp in partitions}
+        self.partitions = {tp.partition for tp in self.driver.assignment()}
         log.info("stream.joined", partitions=sorted(self.partitions))
 
     async def _run_app(self) -> None:

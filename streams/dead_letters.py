@@ -6,7 +6,6 @@ from typing import Any
 from uuid import UUID
 
 from confluent_kafka import OFFSET_BEGINNING, KafkaError, KafkaException, Message, TopicPartition
-from confluent_kafka.admin import OffsetSpec
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from ..store.errors import OperatorError
@@ -62,7 +61,7 @@ def read_dead_letters(settings: KafkaSettings, names: Names) -> Iterator[DeadLet
     """Everything in the topic at the time of the first `next`, oldest first in each partition."""
     topic = names.dead_letters_topic
     with admin_client(settings) as (admin, cluster):
-        ends = offsets_at(admin, partitions_of(cluster, topic), OffsetSpec.latest())
+        ends = offsets_at(admin, partitions_of(cluster, topic), "end")
     unread = {partition: end for partition, end in ends.items() if end > 0}
     if not unread:
         return

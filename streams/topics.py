@@ -2,9 +2,10 @@
 
 import time
 from datetime import timedelta
+from typing import Literal, cast
 
 from confluent_kafka import ConsumerGroupTopicPartitions, KafkaError, KafkaException, TopicPartition
-from confluent_kafka.admin import AdminClient, OffsetSpec
+from confluent_kafka.admin import AdminClient, OffsetSpec  # pyright: ignore[reportPrivateImportUsage]
 from confluent_kafka.cimpl import NewTopic
 
 from ..store.errors import OperatorError
@@ -50,8 +51,8 @@ def lag_by_partition(settings: KafkaSettings, names: Names) -> dict[int, int]:
         group = ConsumerGroupTopicPartitions(names.consumer_group, partitions)
         answers = admin.list_consumer_group_offsets([group], request_timeout=TIMEOUT_SECONDS)
         committed = answers[names.consumer_group].result().topic_partitions
-        first = offsets_at(admin, partitions, OffsetSpec.earliest())
-        end = offsets_at(admin, partitions, OffsetSpec.latest())
+        first = offsets_at(admin, partitions, "start")
+        end = offsets_at(admin, partitions, "end")
     # A partition with no commit reports a negative offset.
     return {
         at.partition: max(0, end[at.partition] - max(at.offset, first[at.partition]))
@@ -60,9 +61,12 @@ def lag_by_partition(settings: KafkaSettings, names: Names) -> dict[int, int]:
 
 
 def offsets_at(
-    admin: AdminClient, partitions: list[TopicPartition], place: OffsetSpec
+    admin: AdminClient, partitions: list[TopicPartition], place: Literal["start", "end"]
 ) -> dict[int, int]:
-    answers = admin.list_offsets(dict.fromkeys(partitions, place), request_timeout=TIMEOUT_SECONDS)
+    spec = OffsetSpec.earliest() if place == "start" else OffsetSpec.latest()
+    answers = admin.list_offsets(
+        dict.fromkeys(partitions, cast(OffsetSpec, spec)), request_timeout=TIMEOUT_SECONDS
+    )
     return {asked.partition: answer.result().offset for asked, answer in answers.items()}
 
 
