@@ -16,12 +16,15 @@ def explain(error: Exception) -> str | None:
             message = f"{error.diag.message_primary}. See docs/setup.md for the roles."
         case psycopg.errors.InvalidParameterValue():
             # What our own SQL raises about its arguments.
-            message = str(error.diag.message_primary)
+            message = str(error.diag.message_primary).removeprefix("sendonce: ")
         case psycopg.errors.CheckViolation():
             rule = str(error.diag.constraint_name).replace("_", " ")
             message = f"That would break the rule '{rule}'."
         case psycopg.Error():
             message = f"The database failed with {describe(error)}."
+        case UnicodeEncodeError(reason="surrogates not allowed"):
+            message = "An argument or a variable is not valid UTF-8."
         case _:
             return None
-    return "\n".join(printable(line) for line in message.split("\n"))
+    # libpq indents its hints with a tab.
+    return "\n".join(printable(line.expandtabs(2)) for line in message.split("\n"))

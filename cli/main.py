@@ -1,6 +1,7 @@
 """The `sendonce` command. Each subcommand's module is loaded only when it runs."""
 
 import importlib
+import inspect
 import sys
 from typing import Any
 
@@ -16,7 +17,7 @@ COMMANDS = {
     "send": ("Mail", "send:send", "Enqueue one email."),
     "status": ("Mail", "status:status", "Show what waits, what failed and what is paused."),
     "show": ("Mail", "show:show", "Show one notification and its timeline."),
-    "dlq": ("Mail", "dlq:app", "Inspect dead letters and decide on them."),
+    "dlq": ("Mail", "dlq:app", "Inspect dead letters."),
     "tenant": ("Configure", "tenant:app", "Show and set tenants' budgets."),
 }
 
@@ -38,10 +39,19 @@ def _load(name: str) -> Any:
     target = getattr(importlib.import_module(f".commands.{module}", __package__), attribute)
     holder = typer.Typer(add_completion=False, rich_markup_mode=None)
     if isinstance(target, typer.Typer):
-        holder.add_typer(target, name=name, help=summary, no_args_is_help=True)
+        holder.add_typer(
+            target, name=name, help=summary, callback=_help_if_bare, invoke_without_command=True
+        )
     else:
-        holder.command(name, help=f"{summary}\n\n{target.__doc__ or ''}")(target)
+        holder.command(name, help=f"{summary}\n\n{inspect.getdoc(target) or ''}")(target)
     return typer.main.get_group(holder).commands[name]
+
+
+def _help_if_bare(context: typer.Context) -> None:
+    # With `no_args_is_help`, a plain group under the Rich root would print nothing.
+    if context.invoked_subcommand is None:
+        typer.echo(context.get_help())
+        raise typer.Exit(2)
 
 
 app = typer.Typer(
@@ -56,8 +66,8 @@ app = typer.Typer(
 def _root() -> None:
     """Transactional email from a Postgres outbox, sent once.
 
-    Settings come from sendonce.toml, or the file named by SENDONCE_CONFIG, and from SENDONCE_*
-    variables, which win.
+    Settings come from sendonce.toml, or the file named by SENDONCE_CONFIG.
+    SENDONCE_* variables win over the file.
     """
 
 

@@ -5,12 +5,14 @@ import math
 import os
 import re
 from datetime import UTC, datetime, timedelta
+from decimal import Decimal
 from typing import Annotated
 
 import typer
 
 from ..operations.decision import Decision
 
+Limit = Annotated[int, typer.Option(min=1, max=1_000_000, metavar="N", help="The most to show.")]
 Note = Annotated[str | None, typer.Option("--note", help="Why. It goes on the record.")]
 Actor = Annotated[
     str | None,
@@ -63,10 +65,12 @@ def _parse_time(text: str, direction: int) -> datetime:
         raise typer.BadParameter("write it as 2030-01-31T09:00Z, or as 15m, 2h or 7d") from None
     if moment.tzinfo is None:
         raise typer.BadParameter("add the time zone, as in 2030-01-31T09:00Z or ...T09:00+01:00")
+    if abs(moment - datetime.now(UTC)) > _LONGEST:
+        raise typer.BadParameter("it must be within 100 years of today")
     return moment
 
 
-def parse_limit(text: str, option: str, *, lowest: float) -> float | None:
+def parse_limit(text: str, option: str, *, lowest: float, whole: bool = False) -> float | None:
     """A number, inf for `unlimited`, or None for `default`."""
     word = text.strip().lower().removesuffix("/s")
     if word == "default":
@@ -77,9 +81,11 @@ def parse_limit(text: str, option: str, *, lowest: float) -> float | None:
         number = float(word)
     except ValueError:
         number = math.nan
-    if not lowest <= number <= 1e9:
+    if not lowest <= number <= 1e9 or (whole and not number.is_integer()):
+        kind = "whole" if whole else "plain"
         raise typer.BadParameter(
-            f"write a plain number from {lowest:g} to 1000000000, `unlimited` or `default`",
+            f"write a {kind} number from {Decimal(str(lowest)):f} to 1000000000, "
+            "`unlimited` or `default`",
             param_hint=option,
         )
     return number

@@ -8,7 +8,7 @@ import typer
 from ...operations.dead_letters import Selection, count_by_reason, list_dead_letters
 from ...store.errors import OperatorError
 from ...store.schema import open_installation
-from ..options import parse_past_time
+from ..options import Limit, parse_past_time
 from ..output import AsJson, print_table, report, say
 from ..settings import load_settings, open_database
 from .show import show
@@ -20,7 +20,9 @@ Reason = Annotated[str | None, typer.Option(help="Only with this reason code.")]
 Policy = Annotated[str | None, typer.Option(help="Only under this policy.")]
 QuarantinedAt = Annotated[
     datetime | None,
-    typer.Option(parser=parse_past_time, metavar="TIME", help="2030-01-31T09:00Z, or 2h for ago."),
+    typer.Option(
+        parser=parse_past_time, metavar="TIME", help="2030-01-31T09:00Z, or 2h for two hours ago."
+    ),
 ]
 
 
@@ -35,7 +37,7 @@ def list_letters(
     topic: Annotated[
         bool, typer.Option("--topic", help="Read the Kafka topic, with each mail's state today.")
     ] = False,
-    limit: Annotated[int, typer.Option(min=1, help="The most to show.")] = 50,
+    limit: Limit = 50,
     as_json: AsJson = False,
 ) -> None:
     """List the mail that waits for a decision, the newest first."""

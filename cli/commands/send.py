@@ -11,40 +11,47 @@ from pydantic import ValidationError
 from ...consumers.compose import compose
 from ...consumers.message import Unsendable
 from ...outbox import Attachment, Email, Notification, enqueue_many
+from ...outbox.message import MAX_EMAIL_BYTES
 from ...store.errors import OperatorError
 from ..options import parse_future_time
 from ..output import AsJson, print_json, say
 from ..settings import open_database
 
-Addresses = Annotated[list[str] | None, typer.Option(help="An address. Repeat it for more.")]
+_ADDRESS = typer.Option(metavar="ADDRESS", help="One address. Repeat the option for more.")
+Addresses = Annotated[list[str] | None, _ADDRESS]
 When = Annotated[
     datetime | None,
-    typer.Option(parser=parse_future_time, metavar="TIME", help="2030-01-31T09:00Z, or 15m."),
+    typer.Option(
+        parser=parse_future_time, metavar="TIME", help="2030-01-31T09:00Z, or 15m from now."
+    ),
 ]
 
 
 def send(
-    sender: Annotated[str, typer.Option("--from", help="Such as 'Shop <orders@shop.example>'.")],
-    to: Annotated[list[str], typer.Option(help="An address. Repeat it for more.")],
-    subject: Annotated[str, typer.Option()],
+    sender: Annotated[
+        str, typer.Option("--from", metavar="ADDRESS", help="Such as 'Shop <orders@shop.example>'.")
+    ],
+    to: Annotated[list[str], _ADDRESS],
+    subject: Annotated[str, typer.Option(help="The subject line.")],
     text: Annotated[str | None, typer.Option(help="The plain body.")] = None,
     html: Annotated[str | None, typer.Option(help="The HTML body.")] = None,
     cc: Addresses = None,
     bcc: Addresses = None,
     reply_to: Addresses = None,
     attach: Annotated[
-        list[Path] | None, typer.Option(exists=True, dir_okay=False, help="A file to attach.")
+        list[Path] | None,
+        typer.Option(exists=True, dir_okay=False, metavar="FILE", help="A file to attach."),
     ] = None,
     key: Annotated[str | None, typer.Option(help="Its identity. Default: a random one.")] = None,
-    tenant: Annotated[str, typer.Option()] = "default",
-    policy: Annotated[str, typer.Option()] = "default",
+    tenant: Annotated[str, typer.Option(help="Whose budget and keys it uses.")] = "default",
+    policy: Annotated[str, typer.Option(help="Such as urgent, default or bulk.")] = "default",
     send_at: When = None,
     expires_at: When = None,
     as_json: AsJson = False,
 ) -> None:
     """A worker sends it. The same --key never sends a second mail."""
     try:
-        files = [Attachment(filename=path.name, content=path.read_bytes()) for path in attach or ()]
+        files = [_read_attachment(path) for path in attach or ()]
         email = Email(
             sender=sender,
             to=to,
@@ -82,3 +89,9 @@ def send(
     else:
         other = ", with other content, which stands" if receipt.conflict else ""
         say(f"Already enqueued as {receipt.id}{other}")
+
+
+def _read_attachment(path: Path) -> Attachment:
+    # No more than it takes for `Email` to refuse it, however large the file is.
+    with path.open("rb") as file:
+        return Attachment(filename=path.name, content=file.read(MAX_EMAIL_BYTES + 1))

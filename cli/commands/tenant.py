@@ -8,7 +8,7 @@ import typer
 from ...operations.durations import spoken
 from ...operations.tenants import DEFAULTS, list_tenants, set_tenant
 from ...store.errors import OperatorError
-from ..options import Actor, Note, decided_by, parse_limit
+from ..options import Actor, Limit, Note, decided_by, parse_limit
 from ..output import AsJson, print_table, report
 from ..settings import open_database
 
@@ -18,11 +18,14 @@ app = typer.Typer()
 @app.command("set")
 def set_limits(
     name: Annotated[str, typer.Argument(help="A tenant, or '*' for the defaults.")],
-    rate: Annotated[str | None, typer.Option(help="Attempts a second.")] = None,
+    rate: Annotated[str | None, typer.Option(metavar="N", help="Attempts a second.")] = None,
     burst: Annotated[
-        str | None, typer.Option(help="How many more one second may hold. Default: rate / 5.")
+        str | None,
+        typer.Option(metavar="N", help="How many more one second may hold. Default: rate / 5."),
     ] = None,
-    daily_cap: Annotated[str | None, typer.Option(help="Attempts a day (UTC).")] = None,
+    daily_cap: Annotated[
+        str | None, typer.Option(metavar="N", help="Attempts a day (UTC).")
+    ] = None,
     note: Note = None,
     actor: Actor = None,
 ) -> None:
@@ -31,10 +34,10 @@ def set_limits(
     if rate is not None:
         settings["rate"] = parse_limit(rate, "--rate", lowest=0.00001)
     if burst is not None:
-        mails = parse_limit(burst, "--burst", lowest=1)
+        mails = parse_limit(burst, "--burst", lowest=1, whole=True)
         settings["burst"] = mails and math.floor(min(mails, 1e9))
     if daily_cap is not None:
-        settings["daily_cap"] = parse_limit(daily_cap, "--daily-cap", lowest=0)
+        settings["daily_cap"] = parse_limit(daily_cap, "--daily-cap", lowest=0, whole=True)
     if not settings:
         raise OperatorError("Name what to change: --rate, --burst or --daily-cap.")
 
@@ -45,7 +48,7 @@ def set_limits(
 
 @app.command("list")
 def list_limits(
-    limit: Annotated[int, typer.Option(min=1, help="The most tenants to show.")] = 100,
+    limit: Limit = 100,
     as_json: AsJson = False,
 ) -> None:
     """Show the limits in force and the mail that waits for them."""
