@@ -1,0 +1,93 @@
+"""Kafka and Postgres go away and come back. They are this module's own, to disturb no other."""
+
+import pytest
+
+from sendonce.sandbox.installation import Installation
+from sendonce.sandbox.stack.local import LocalStack
+from sendonce.sandbox.stack.processes import wait_until
+from sendonce.store.connection import connect
+from tests.pipeline.watching import (
+    assert_accepted_once,
+    assert_requested_once,
+    logged,
+    paths,
+    wait_until_sharing,
+)
+from tests.records import Records
+
+
+@pytest.fixture(scope="module")
+def stack():
+    with LocalStack() as services:
+        yield services
+
+
+@pytest.fixture
+def postgres(stack):
+    return stack.postgres
+
+
+@pytest.fixture
+def pipeline(stack, plain_settings, tmp_path):
+    kafka = {
+        "brokers": stack.kafka.brokers,
+        "connect_url": stack.connect.url,
+        "partitions": 4,
+        "session_timeout_seconds": 6,
+    }
+    settings = plain_settings | {"recovery_seconds": 86_400, "kafka": kafka}
+    with Installation(settings, tmp_path) as ours:
+        ours.run("setup")
+        yield ours
+
+
+def test_a_database_outage_under_load(pipeline, topic, postgres, store, records, provider):
+    count = 2000
+    provider.configure(latency=0.05)
+    worker = pipeline.start_worker(concurrency=64, log_level="debug")
+    ids = records.enqueue_many(count)
+    wait_until(lambda: provider.accepted_count() >= count // 10, "mail to flow", 60)
+
+    lines_before = len(worker.log_text().splitlines())
+    postgres.kill()
+    wait_until(lambda: logged(worker, "database.unavailable"), "the worker to notice")
+    committed = sum(topic.committed(partition) for partition in range(4))
+    assert committed <= provider.accepted_count() < count
+    postgres.start()
+
+    with connect(store.database_url) as connection:
+        Records(connection).wait_for_states(accepted=count, timeout=90)
+    assert_requested_once(provider, ids)
+    topic.wait_until_committed(count)
+    assert worker.running
+    assert logged(worker, "database.available")
+    assert len(worker.log_text().splitlines()) - lines_before <= 10, worker.log_text()
+
+
+def test_workers_send_while_kafka_is_down(pipeline, topic, stack, records, provider):
+    running = pipeline.start_worker(recovery_seconds=0.5)
+    wait_until_sharing(running)
+    stack.kafka.kill()
+
+    ids = records.enqueue_many(50, "for the running worker")
+    records.wait_for_states(accepted=50)
+    running.stop()
+    assert running.wait() == 0
+
+    ids += records.enqueue_many(50, "for the new worker")
+    newcomer = pipeline.start_worker(recovery_seconds=0.5)
+    records.wait_for_states(accepted=100)
+    assert all(paths(records, one) == ["sweep"] for one in ids)
+
+    # Every record still comes, and the worker that started without a broker commits it.
+    stack.kafka.start()
+    topic.wait_until_committed(100)
+    assert newcomer.running
+    assert_requested_once(provider, ids)
+
+    newcomer.stop()
+    pipeline.start_worker()
+    afterwards = records.enqueue("afterwards")
+    records.wait_for(afterwards, "accepted", 60)
+    assert paths(records, afterwards) == ["stream"]
+    assert_accepted_once(provider, [*ids, afterwards])
