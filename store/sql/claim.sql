@@ -163,7 +163,7 @@ BEGIN
         mail := lane_fronts(visited, rooms, most) || mail;
     END IF;
 
-    mail := still_wanted(mail, fingerprints(worker));
+    mail := still_wanted(mail, worker);
     permits := share_out(mail, 'claim', gates, rooms, slots, bytes, moment);
     claims := ARRAY(
         SELECT (

@@ -83,9 +83,14 @@ BEGIN
     PERFORM tally('quarantined', quarantine_reasons);
 END $$;
 
+CREATE FUNCTION has_provider(worker jsonb, name text, fingerprint text) RETURNS boolean
+LANGUAGE sql STABLE
+RETURN worker -> 'providers'
+    @> jsonb_build_array(jsonb_build_object('name', name, 'fingerprint', fingerprint));
+
 -- Closes what must not be attempted any more, and returns the rest in the order given.
--- Mail in doubt may only be repeated under the fingerprint that it has, if that is one of ours.
-CREATE FUNCTION still_wanted(mail notifications[], fingerprints text[]) RETURNS notifications[]
+-- Mail in doubt is routed by its provider's name, so that name must still have its fingerprint.
+CREATE FUNCTION still_wanted(mail notifications[], worker jsonb) RETURNS notifications[]
 LANGUAGE plpgsql AS $$
 DECLARE
     moment CONSTANT timestamptz := clock();
@@ -99,7 +104,10 @@ BEGIN
             WHEN n.expires_at <= moment
                 THEN (n.id, 'expired', 'deadline_passed', NULL)::closing
             WHEN n.in_doubt AND NOT n.risk_accepted
-                AND (n.key_expires_at <= moment OR n.fingerprint <> ALL (fingerprints))
+                AND (
+                    n.key_expires_at <= moment
+                    OR NOT has_provider(worker, n.provider, n.fingerprint)
+                )
                 THEN (n.id, 'quarantined', 'outcome_unknown', NULL)::closing
         END AS closing
         FROM unnest(mail) AS n

@@ -155,7 +155,7 @@ BEGIN
         FROM (SELECT * FROM unnest(results) ORDER BY id) AS sorted
         CROSS JOIN LATERAL (SELECT sorted::result) AS typed (result)
         CROSS JOIN LATERAL (
-            SELECT state, claim_token, attempt_id, attempt_started_at, fingerprint, sender_domain
+            SELECT claim_token, attempt_id, attempt_started_at, fingerprint, sender_domain, in_doubt
             FROM notifications
             WHERE id = sorted.id
             FOR NO KEY UPDATE
@@ -183,6 +183,8 @@ BEGIN
             (result).outcome, (result).reason, (result).domain_only, told_to_wait(result)
         )::sign) FILTER (
             WHERE holds_lease AND (result).provider IS NOT NULL AND NOT (result).needs_decision
+                -- The provider may be repeating an error that it stored under this key.
+                AND NOT (in_doubt AND (result).outcome = 'unknown')
         )
     INTO late, failures, acceptances, outcomes, signs
     FROM judged;

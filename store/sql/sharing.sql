@@ -36,6 +36,10 @@ BEGIN
                     WHEN '' = ANY (gate.probe_domains) THEN ''
                     WHEN n.sender_domain = ANY (gate.probe_domains) THEN n.sender_domain
                 END AS probe,
+                -- Mail in doubt probes at no new risk. Other mail gets every fourth turn, since
+                -- the provider may answer an old key with a stored error long after it is well.
+                gate.probe_domains && ARRAY['', n.sender_domain]
+                    AND n.in_doubt = (gate.claimed % 4 = 3) AS yields_probe,
                 NOT n.needs_preparing
                     AND whole(gate.start_tokens) >= whole(gate.claim_tokens)
                     AND coalesce(rooms -> n.tenant -> 'start' >= rooms -> n.tenant -> 'claim', true)
@@ -48,7 +52,7 @@ BEGIN
             SELECT
                 *,
                 row_number() OVER (
-                    PARTITION BY tenant ORDER BY priority, is_new, due_at
+                    PARTITION BY tenant ORDER BY yields_probe, priority, is_new, due_at
                 ) AS tenant_rank
             FROM routed
         ),
@@ -56,7 +60,8 @@ BEGIN
             SELECT
                 *,
                 row_number() OVER (
-                    PARTITION BY provider, probe ORDER BY priority, is_new, tenant_rank, turn
+                    PARTITION BY provider, probe
+                    ORDER BY yields_probe, priority, is_new, tenant_rank, turn
                 ) AS probe_rank,
                 priority > min(priority) OVER (PARTITION BY provider) AS is_lower
             FROM by_tenant

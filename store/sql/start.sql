@@ -141,7 +141,7 @@ BEGIN
                 AND n.attempt_id IS NULL
                 AND n.due_at > moment
         ),
-        fingerprints(worker)
+        worker
     );
     gates := gates(worker, moment);
     rooms := tenant_rooms(ARRAY(SELECT tenant FROM unnest(mail)), moment);

@@ -32,10 +32,7 @@ BEGIN
 
     PERFORM lock_budgets();
     PERFORM park(
-        still_wanted(
-            ARRAY(SELECT n FROM unnest(due) AS n WHERE state = 'queued'), fingerprints(worker)
-        ),
-        moment
+        still_wanted(ARRAY(SELECT n FROM unnest(due) AS n WHERE state = 'queued'), worker), moment
     );
     RETURN cardinality(due);
 END $$;
@@ -55,7 +52,7 @@ DECLARE
     );
 BEGIN
     IF cardinality(overtaken) > 0 THEN
-        PERFORM still_wanted(overtaken, fingerprints(worker));
+        PERFORM still_wanted(overtaken, worker);
     END IF;
     RETURN cardinality(overtaken);
 END $$;

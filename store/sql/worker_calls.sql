@@ -29,6 +29,8 @@ BEGIN
     SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
     claim := sendonce.claim(worker, token, offered, recover, slots, bytes);
     COMMIT;
+    -- Even a read, if serializable, can abort an application's transaction that enqueues.
+    SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
     answer := json_build_object(
         'claim', claim, 'contents', sendonce.load_contents(claim -> 'handouts')
     );
