@@ -53,7 +53,11 @@ def install(settings: StoreSettings) -> list[Duty]:
         if _found(connection, "is_installed"):
             _require_namespace(_read_stamp(connection), settings.namespace)
         _migrate_patiently(settings)
-        return [duty for duty in DUTIES if not _grant(connection, settings.names, duty)]
+        with connection.transaction():
+            connection.execute(QUERIES["wait_for_other_setups"])
+            # One of them may have stamped the database since the check above.
+            _require_namespace(_read_stamp(connection), settings.namespace)
+            return [duty for duty in DUTIES if not _grant(connection, settings.names, duty)]
 
 
 def set_streaming(connection: Connection, streaming: bool) -> None:
@@ -123,6 +127,11 @@ def _migrate_patiently(settings: StoreSettings) -> None:
                     "An open transaction holds a lock on sendonce's tables. End it and try again."
                 ) from None
             time.sleep(0.5)
+        except psycopg.errors.InsufficientPrivilege:
+            raise OperatorError(
+                "This login may not create or change the sendonce schema. Run `sendonce setup` "
+                "as the owner of the database, or of a schema named sendonce."
+            ) from None
 
 
 def _migrate(settings: StoreSettings) -> None:
@@ -143,7 +152,8 @@ def _migrate(settings: StoreSettings) -> None:
     config.set_main_option("script_location", str(Path(__file__).parent / "migrations"))
     try:
         with engine.begin() as connection:
-            connection.exec_driver_sql(QUERIES["begin_migration"])
+            connection.exec_driver_sql(QUERIES["wait_for_other_setups"])
+            connection.exec_driver_sql(QUERIES["limit_lock_waits"])
             # A DBA may have made the schema for a login that cannot create one.
             if not connection.exec_driver_sql(QUERIES["schema_exists"]).scalar():
                 connection.exec_driver_sql(QUERIES["create_schema"])
@@ -157,8 +167,10 @@ def _migrate(settings: StoreSettings) -> None:
 def _grant(connection: Connection, names: Names, duty: Duty) -> bool:
     role = names.role(duty)
     if not _found(connection, "role_exists", role=role):
+        create = sql.SQL(QUERIES["create_role"]).format(role=sql.Identifier(role))
         try:
-            connection.execute(sql.SQL(QUERIES["create_role"]).format(role=sql.Identifier(role)))
+            with connection.transaction():
+                connection.execute(create)
         except psycopg.errors.InsufficientPrivilege:
             return False
     connection.execute(grants_sql(names, duty))

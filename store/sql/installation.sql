@@ -1,6 +1,8 @@
--- name: begin_migration
--- DDL that queues behind an open transaction blocks every enqueue, so give up soon and try again.
+-- name: wait_for_other_setups
 SELECT pg_advisory_xact_lock(1936027236, 0);
+
+-- name: limit_lock_waits
+-- DDL that queues behind an open transaction blocks every enqueue, so give up soon and try again.
 SET LOCAL lock_timeout = '100ms';
 
 -- name: create_schema
