@@ -1,0 +1,96 @@
+"""The real `Sender` in this process, steered by synchronous tests."""
+
+import asyncio
+import threading
+
+from pydantic import SecretStr
+
+from sendonce.consumers.compose import compose
+from sendonce.consumers.providers.registry import open_provider
+from sendonce.consumers.sender import Sender
+from sendonce.consumers.settings import DeliverySettings
+from sendonce.store.database import Database
+
+# Below the database's microsecond, so the sweep takes new mail without the clock being moved.
+AT_ONCE = 1e-9
+PATIENCE_SECONDS = 60
+
+
+class Worker:
+    """Does nothing until told to. Its event loop has a thread of its own."""
+
+    def __init__(self, loop, database_url, settings):
+        self._loop = loop
+        self.settings = DeliverySettings(**{"recovery_seconds": AT_ONCE} | settings)
+        self.database = Database(SecretStr(database_url))
+        self.sender = self._call(Sender, self.database, self.settings)
+
+    def begin(self, coroutine):
+        """Set a coroutine going, and return its future."""
+        return asyncio.run_coroutine_threadsafe(coroutine, self._loop)
+
+    def wait(self, coroutine):
+        return self.begin(coroutine).result(PATIENCE_SECONDS)
+
+    def run(self):
+        """Send all that can be sent at the clock's present time."""
+        self.wait(self.sender.run_until_idle())
+
+    def run_in_background(self):
+        return self.begin(self.sender.run_until_idle())
+
+    def stop(self):
+        """Ask a `sender.run()` to drain and return."""
+        self._call(self.sender.dispatcher.stop)
+
+    def sweep(self):
+        return self.wait(self.sender.sweep_once())
+
+    def offer(self, notification_id):
+        """Hand over an ID as the stream does. The event is set when its offset may be committed."""
+        finished = threading.Event()
+        self._call(self.sender.dispatcher.offer, notification_id, finished.set)
+        return finished
+
+    # The single steps of a delivery, for tests that put something between them.
+
+    def claim(self, slots=100, free_bytes=10**9):
+        self.sweep()
+        claim = self.sender.claims.claim([], recover=True, slots=slots, free_bytes=free_bytes)
+        return self.wait(claim).leases
+
+    def start(self, lease):
+        return self.wait(self.sender.claims.start(lease, {"recipients": lease.email["to"]}))
+
+    def send(self, lease):
+        """Make the request, and return its result without recording it."""
+
+        async def request():
+            adapter = open_provider(self.settings.providers[lease.provider])
+            try:
+                return await adapter.send(compose(lease.id, lease.email), PATIENCE_SECONDS)
+            finally:
+                await adapter.close()
+
+        return self.wait(request())
+
+    def record(self, lease, result):
+        async def store():
+            await self.sender.claims.record(lease, result)
+
+        self.wait(store())
+
+    def close(self):
+        self.wait(self.sender.close())
+        self.wait(self.database.close())
+
+    def _call(self, function, *arguments):
+        async def inside_the_loop():
+            return function(*arguments)
+
+        return self.wait(inside_the_loop())
+
+
+def run_together(*workers):
+    for running in [worker.run_in_background() for worker in workers]:
+        running.result(PATIENCE_SECONDS)

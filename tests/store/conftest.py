@@ -1,0 +1,29 @@
+from urllib.parse import quote
+
+import pytest
+from psycopg import sql
+
+from tests.delivery.conftest import (  # noqa: F401
+    make_worker,
+    records,
+    sent,
+    store,
+    template_store,
+    unique_name,
+    worker,
+    worker_loop,
+)
+
+
+@pytest.fixture
+def make_login():
+    """Creates a login through `admin`, and returns its URL for the same database."""
+
+    def make(admin, options="", password="dummy"):
+        name, server = unique_name(), admin.info
+        create = sql.SQL(f"CREATE ROLE {name} LOGIN PASSWORD {{}} {options}")
+        admin.execute(create.format(password))
+        secret = quote(password, safe="")
+        return f"postgresql://{name}:{secret}@{server.host}:{server.port}/{server.dbname}"
+
+    return make

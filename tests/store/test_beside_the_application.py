@@ -1,0 +1,95 @@
+"""Workers share the application's database, and neither side stalls or aborts the other."""
+
+import psycopg
+import pytest
+from structlog.testing import capture_logs
+
+from sendonce.consumers.providers.contract import Outcome, Result
+from sendonce.store.connection import connect
+from tests.delivery.workers import run_together
+from tests.records import Records
+
+
+@pytest.fixture
+def application(store):
+    with connect(store.database_url) as connection:
+        yield connection
+
+
+@pytest.fixture
+def serializable_by_default(db):
+    db.execute(f"ALTER DATABASE {db.info.dbname} SET default_transaction_isolation = serializable")
+
+
+@pytest.mark.parametrize("level", ["READ COMMITTED", "REPEATABLE READ", "SERIALIZABLE"])
+def test_an_open_transaction_stalls_nothing(application, worker, records, sent, level):
+    records.set_tenant("default", rate=1000)
+    mails = records.enqueue_many(3)
+    application.execute(f"BEGIN ISOLATION LEVEL {level}")
+    Records(application).enqueue("key-0")
+    application.execute("SELECT sendonce.cancel('key-1')")
+    uncommitted = Records(application).enqueue("uncommitted")
+    worker.run()
+    assert sent() == sorted(mails)
+
+    application.execute("SELECT sendonce.cancel('key-2')")
+    application.execute("COMMIT")
+    worker.run()
+    assert sent() == sorted([*mails, uncommitted])
+    assert records.states() == {"accepted": 4}
+
+
+def test_a_cancellation_during_the_wait_for_budgets_is_seen(application, worker, records, provider):
+    mail = records.enqueue()
+    with application.transaction():
+        application.execute("SELECT sendonce.lock_budgets()")
+        application.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
+        running = worker.run_in_background()
+        records.wait_for_a_blocked_statement()
+        records.cancel()
+    running.result(10)
+    assert records.outcome(mail) == ("cancelled", "cancelled_by_application")
+    assert provider.requests() == []
+
+
+@pytest.mark.usefixtures("serializable_by_default")
+def test_workers_meet_no_serialization_failure(make_worker, records, sent):
+    records.set_tenant("default", rate=100_000)
+    mails = records.enqueue_many(150)
+    with capture_logs() as logs:
+        run_together(*(make_worker(concurrency=8) for _ in range(3)))
+    assert (sent(), logs) == (sorted(mails), [])
+
+
+@pytest.mark.usefixtures("serializable_by_default")
+def test_a_workers_reads_abort_no_serializable_transaction(application, worker, records, db):
+    db.execute("CREATE TABLE prices AS SELECT 1 AS price")
+    records.enqueue("earlier")
+    application.execute("BEGIN ISOLATION LEVEL SERIALIZABLE")
+    application.execute("SELECT * FROM prices")
+    db.execute("BEGIN ISOLATION LEVEL SERIALIZABLE; UPDATE prices SET price = 2; COMMIT")
+    # A serializable reader of what the application is about to write would now doom it.
+    worker.run()
+    Records(application).enqueue()
+    application.execute("COMMIT")
+    assert records.states() == {"accepted": 1, "queued": 1}
+
+
+def test_a_database_error_is_logged_by_its_code_alone(worker, records, db):
+    records.enqueue(key="marker")
+    db.execute("ALTER TABLE sendonce.contents ADD CHECK (provider_note IS NULL)")
+    with capture_logs() as logs:
+        for _ in range(3):
+            with pytest.raises(psycopg.Error, match="marker"):
+                worker.wait(worker.database.call("UPDATE sendonce.contents SET provider_note = ''"))
+    assert logs == [
+        {"event": "database.unavailable", "error": "CheckViolation (23514)", "log_level": "error"}
+    ]
+
+
+def test_nul_from_a_provider_does_not_stop_the_record(worker, records):
+    records.enqueue_many(2)
+    refused, accepted = worker.claim()
+    worker.record(refused, Result(Outcome.PERMANENT, "invalid_message", note="a\0b\ud800"))
+    worker.record(accepted, Result(Outcome.ACCEPTED, provider_message_id="a\0b"))
+    assert records.states() == {"quarantined": 1, "accepted": 1}
