@@ -32,6 +32,9 @@ def worker() -> None:
             "No provider is set. Add [providers.main] with kind and api_key to the settings "
             "file, or set SENDONCE_PROVIDERS__MAIN__API_KEY."
         )
+    if settings.kafka is None:
+        # No stream will bring new mail, so the sweep has nothing to wait for.
+        settings = settings.model_copy(update={"recovery_seconds": 0})
     open_installation(settings).close()
     configure_logs(settings.log_level)
     _allow_open_files(4 * settings.concurrency + 256)

@@ -41,6 +41,13 @@ def test_another_namespace_is_refused(installation, records, provider, store):
     assert provider.requests() == []
 
 
+def test_without_kafka_new_mail_does_not_wait_for_a_stream(installation, records):
+    installation.start_worker(recovery_seconds=86_400)
+    enqueued = records.enqueue()
+    records.wait_for(enqueued, "accepted")
+    assert records.details(enqueued, "attempt.started")[0]["via"] == "sweep"
+
+
 def test_stack_is_usable_once_its_file_appears_and_leaves_nothing(bare_cli, tmp_path):
     config = tmp_path / "sendonce.toml"
     with Process("stack", [*SENDONCE, "stack", "--no-kafka", "--config-out", config]) as stack:
