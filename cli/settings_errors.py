@@ -26,7 +26,7 @@ def _explain(problem: ErrorDetails, known_keys: list[str], path: Path) -> str:
             return f"{key} is in the wrong table. Top-level keys go above the first [table]."
         case "extra_forbidden":
             close = difflib.get_close_matches(parts[-1], known_keys, n=1)
-            advice = f"Did you mean {close[0]}?" if close else "See docs/settings.md."
+            advice = f"Did you mean {close[0]}?" if close else "See docs/setup.md."
             return f"{key} is not a setting. {advice}"
         case _:
             message = problem["msg"].removeprefix("Value error, ")

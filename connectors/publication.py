@@ -1,12 +1,11 @@
 """The publication, which shows Debezium the inserts into the outbox and nothing else."""
 
-import time
-
 import psycopg
 from psycopg import sql
 
 from ..store.connection import Connection
 from ..store.errors import OperatorError
+from ..store.locks import retry_while_held
 from ..store.settings import Names
 from .slot import QUERIES
 
@@ -39,23 +38,19 @@ def require_logical_wal(connection: Connection) -> None:
 
 def _change(connection: Connection, names: Names, query: str) -> None:
     statement = sql.SQL(QUERIES[query]).format(name=sql.Identifier(names.publication))
-    deadline = time.monotonic() + _LOCK_PATIENCE_SECONDS
-    while True:
-        try:
-            with connection.transaction():
-                connection.execute(QUERIES["wait_briefly_for_locks"])
-                connection.execute(statement)
-            return
-        except (psycopg.errors.DuplicateObject, psycopg.errors.UniqueViolation):
-            return  # another `setup` was quicker
-        except psycopg.errors.InsufficientPrivilege:
-            raise OperatorError(
-                "This login must own sendonce.outbox and its publication, and have CREATE on the "
-                f"database. Grant that, or have the owner run: {statement.as_string().strip()}"
-            ) from None
-        except psycopg.errors.LockNotAvailable:
-            if time.monotonic() > deadline:
-                raise OperatorError(
-                    "A transaction or a vacuum holds a lock on sendonce.outbox. Try again later."
-                ) from None
-            time.sleep(0.5)
+
+    def change() -> None:
+        with connection.transaction():
+            connection.execute(QUERIES["wait_briefly_for_locks"])
+            connection.execute(statement)
+
+    advice = "A transaction or a vacuum holds a lock on sendonce.outbox. Try again later."
+    try:
+        retry_while_held(change, psycopg.errors.LockNotAvailable, _LOCK_PATIENCE_SECONDS, advice)
+    except (psycopg.errors.DuplicateObject, psycopg.errors.UniqueViolation):
+        pass  # another `setup` was quicker
+    except psycopg.errors.InsufficientPrivilege:
+        raise OperatorError(
+            "This login must own sendonce.outbox and its publication, and have CREATE on the "
+            f"database. Grant that, or have the owner run: {statement.as_string().strip()}"
+        ) from None

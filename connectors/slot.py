@@ -1,12 +1,12 @@
 """The replication slot. Debezium makes it; this module looks at it and drops it."""
 
-import time
 from dataclasses import dataclass
 
 import psycopg
 
 from ..store.connection import Connection
 from ..store.errors import OperatorError
+from ..store.locks import retry_while_held
 from ..store.queries import named_queries
 from ..store.settings import Names
 
@@ -39,20 +39,16 @@ def slot_status(connection: Connection, names: Names) -> SlotStatus:
 
 def drop_slot(connection: Connection, names: Names) -> None:
     """Drop this database's slot, if it has one. A stopped connector takes a moment to let go."""
-    deadline = time.monotonic() + _RELEASE_SECONDS
-    while True:
-        try:
-            connection.execute(QUERIES["drop_slot"], {"name": names.slot})
-            return
-        except psycopg.errors.InsufficientPrivilege:
-            raise OperatorError(
-                "This login may not drop a replication slot. As a role with REPLICATION, run "
-                f"SELECT pg_drop_replication_slot('{names.slot}'); then run this command again."
-            ) from None
-        except psycopg.errors.ObjectInUse:
-            if time.monotonic() > deadline:
-                raise OperatorError(
-                    f"Something still reads the replication slot {names.slot}. "
-                    "Find it in pg_stat_replication, stop it, and run this command again."
-                ) from None
-            time.sleep(0.1)
+    try:
+        retry_while_held(
+            lambda: connection.execute(QUERIES["drop_slot"], {"name": names.slot}),
+            psycopg.errors.ObjectInUse,
+            _RELEASE_SECONDS,
+            f"Something still reads the replication slot {names.slot}. "
+            "Find it in pg_stat_replication, stop it, and run this command again.",
+        )
+    except psycopg.errors.InsufficientPrivilege:
+        raise OperatorError(
+            "This login may not drop a replication slot. As a role with REPLICATION, run "
+            f"SELECT pg_drop_replication_slot('{names.slot}'); then run this command again."
+        ) from None

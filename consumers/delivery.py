@@ -41,7 +41,7 @@ class Delivery:
             return message
 
         if lease.attempt_id is None:
-            recipients = [box.address for box in (*message.to, *message.cc, *message.bcc)]
+            recipients = [box.address.lower() for box in (*message.to, *message.cc, *message.bcc)]
             if refusal := await self._claims.start(lease, {"recipients": recipients}):
                 return refusal
 

@@ -28,11 +28,8 @@ class Database:
         self._options = connection_options(url)
         self._idle: list[psycopg.AsyncConnection] = []
         self._turns = asyncio.Semaphore(_MAX_CONNECTIONS)
-        self._reported_at: float | None = None
-
-    @property
-    def available(self) -> bool:
-        return self._reported_at is None
+        self._reported_at = -float("inf")
+        self._reported_unavailable = False
 
     async def call(self, query: LiteralString, parameters: Mapping[str, Any] | None = None) -> Any:
         """Return the statement's first value. After an error it may or may not have committed."""
@@ -41,8 +38,8 @@ class Database:
         except psycopg.Error as error:
             self._report(error)
             raise
-        if self._reported_at is not None:
-            self._reported_at = None
+        if self._reported_unavailable:
+            self._reported_unavailable = False
             log.info("database.available")
         return value
 
@@ -82,6 +79,7 @@ class Database:
 
     def _report(self, error: psycopg.Error) -> None:
         now = time.monotonic()
-        if self._reported_at is None or now - self._reported_at > _REMINDER_SECONDS:
+        if now - self._reported_at > _REMINDER_SECONDS:
             self._reported_at = now
+            self._reported_unavailable = True
             log.error("database.unavailable", error=describe(error))

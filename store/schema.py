@@ -1,6 +1,5 @@
 """Installs and upgrades the schema, and checks that a database is this installation's."""
 
-import time
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, cast
@@ -10,6 +9,7 @@ from psycopg import sql
 
 from .connection import Connection, connect, connection_options
 from .errors import OperatorError
+from .locks import retry_while_held
 from .queries import named_queries, read_sql
 from .settings import DUTIES, Duty, Names, StoreSettings
 
@@ -117,21 +117,18 @@ def _found(connection: Connection, query: str, **parameters: Any) -> bool:
 
 
 def _migrate_patiently(settings: StoreSettings) -> None:
-    deadline = time.monotonic() + _LOCK_PATIENCE_SECONDS
-    while True:
-        try:
-            return _migrate(settings)
-        except psycopg.errors.LockNotAvailable:
-            if time.monotonic() > deadline:
-                raise OperatorError(
-                    "An open transaction holds a lock on sendonce's tables. End it and try again."
-                ) from None
-            time.sleep(0.5)
-        except psycopg.errors.InsufficientPrivilege:
-            raise OperatorError(
-                "This login may not create or change the sendonce schema. Run `sendonce setup` "
-                "as the owner of the database, or of a schema named sendonce."
-            ) from None
+    try:
+        retry_while_held(
+            lambda: _migrate(settings),
+            psycopg.errors.LockNotAvailable,
+            _LOCK_PATIENCE_SECONDS,
+            "An open transaction holds a lock on sendonce's tables. End it and try again.",
+        )
+    except psycopg.errors.InsufficientPrivilege:
+        raise OperatorError(
+            "This login may not create or change the sendonce schema. Run `sendonce setup` "
+            "as the owner of the database, or of a schema named sendonce."
+        ) from None
 
 
 def _migrate(settings: StoreSettings) -> None:

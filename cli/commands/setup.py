@@ -1,7 +1,7 @@
 """`sendonce setup`."""
 
 from ...connectors.connector import ensure_connector
-from ...connectors.publication import ensure_publication
+from ...connectors.publication import require_logical_wal
 from ...store import schema
 from ...streams.topics import ensure_topics
 from ..output import say
@@ -25,7 +25,7 @@ def setup() -> None:
             say("Kafka      not configured: the sweep sends everything")
             return
 
-        ensure_publication(connection, names)
+        require_logical_wal(connection)
         created = ensure_topics(settings.kafka, names)
         say(f"Topics     {'created ' + ', '.join(created) if created else 'ready'}")
         schema.set_streaming(connection, True)

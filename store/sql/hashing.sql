@@ -23,12 +23,13 @@ RETURN overlay(
     PLACING '8' FROM 17
 )::uuid;
 
--- The address in `Name <address>` or a bare one, as limits and search compare it.
+-- The address in `Name <address>` or a bare one, as limits and search compare it. Only ASCII is
+-- folded, as anything more would depend on the database's locale. Workers fold the rest.
 CREATE FUNCTION bare_address(mailbox text) RETURNS text
 LANGUAGE sql IMMUTABLE
 RETURN lower(
-    normalize(btrim(split_part(split_part(mailbox, '<', -1), '>', 1), E' \t\r\n\u00a0'), NFC)
-);
+    btrim(split_part(split_part(mailbox, '<', -1), '>', 1), E' \t\r\n\u00a0') COLLATE "C"
+) COLLATE "default";
 
 -- Recipients are hashed without the tenant, so that one search covers all tenants.
 CREATE FUNCTION recipient_hash(keys secret, mailbox text) RETURNS uuid

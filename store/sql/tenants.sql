@@ -7,7 +7,7 @@ BEGIN
     tenant := required_name('tenant', tenant, 128);
     PERFORM lock_budgets();
 
-    INSERT INTO tenants (name) VALUES (tenant) ON CONFLICT DO NOTHING;
+    INSERT INTO tenants (name) SELECT tenant WHERE tenant <> '*' ON CONFLICT DO NOTHING;
     UPDATE tenants
     SET (rate, burst, daily_cap, paused) = (
         SELECT rate, burst, daily_cap, paused FROM jsonb_populate_record(tenants, settings)
