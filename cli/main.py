@@ -17,8 +17,12 @@ COMMANDS = {
     "send": ("Mail", "send:send", "Enqueue one email."),
     "status": ("Mail", "status:status", "Show what waits, what failed and what is paused."),
     "show": ("Mail", "show:show", "Show one notification and its timeline."),
-    "dlq": ("Mail", "dlq:app", "Inspect dead letters."),
+    "dlq": ("Mail", "dlq:app", "Inspect, replay or discard dead letters."),
     "tenant": ("Configure", "tenant:app", "Show and set tenants' budgets."),
+    "provider": ("Configure", "provider:app", "Show and set providers' rates."),
+    "policy": ("Configure", "policy:app", "Show and set priorities, retries and recipient limits."),
+    "pause": ("Configure", "pause:pause", "Hold the mail of a tenant or a provider."),
+    "resume": ("Configure", "pause:resume", "Let paused mail go again."),
 }
 
 

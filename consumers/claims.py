@@ -32,6 +32,7 @@ class Lease:
     """One notification in this worker's hands."""
 
     id: str
+    tenant: str
     token: str
     via: str
     heavy_bytes: int
@@ -42,7 +43,7 @@ class Lease:
     attempt_id: str | None
     provider: str | None
     email: dict[str, Any] | None
-    access: dict[str, Any] | None
+    access: str | None  # JSON text
     on_recorded: list[Callable[[], None]] = field(default_factory=list)
 
 

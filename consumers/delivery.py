@@ -1,10 +1,11 @@
-"""What happens to one claimed notification, top to bottom: prepare, start, send, record."""
+"""One claimed notification, top to bottom: prepare, authorise, start, send, record."""
 
 import time
 from collections.abc import Mapping
 
 import structlog
 
+from .authorise import Authoriser
 from .claims import Claims, Lease, Unsent
 from .compose import compose
 from .message import Message, Unsendable
@@ -21,13 +22,14 @@ class Delivery:
         self._claims = claims
         self._settings = settings
         self._providers = providers
+        self._authoriser = Authoriser(settings.access)
 
     async def deliver(self, lease: Lease) -> None:
         """Return once an outcome is stored. What follows from it is decided in record.sql."""
         result = await self._attempt(lease)
         await self._claims.record(lease, result)
-        # Acceptance is on the timeline. A line for each would cost more than the send.
-        if result.outcome != Outcome.ACCEPTED:
+        # A line for each acceptance would cost more than the send, and deferrals repeat.
+        if result.outcome not in (Outcome.ACCEPTED, "deferred"):
             log.info(
                 "attempt.failed" if lease.attempt_id else "attempt.not_started",
                 notification_id=lease.id,
@@ -35,15 +37,17 @@ class Delivery:
                 reason=result.reason,
             )
 
+    async def close(self) -> None:
+        await self._authoriser.close()
+
     async def _attempt(self, lease: Lease) -> Result | Unsent:
         message = self._prepare(lease)
         if isinstance(message, Unsent):
             return message
 
-        if lease.attempt_id is None:
-            recipients = [box.address.lower() for box in (*message.to, *message.cc, *message.bcc)]
-            if refusal := await self._claims.start(lease, {"recipients": recipients}):
-                return refusal
+        # Plain mail was started by its claim.
+        if lease.attempt_id is None and (refusal := await self._start(lease, message)):
+            return refusal
 
         return await self._send(lease, message)
 
@@ -57,6 +61,14 @@ class Delivery:
         except Exception:
             log.exception("prepare.crashed", notification_id=lease.id)
             return Unsent("permanent", "internal_error")
+
+    async def _start(self, lease: Lease, message: Message) -> Unsent | None:
+        needs_access = lease.access is not None
+        if needs_access and (refusal := await self._authoriser.refusal(lease)):
+            return refusal
+        recipients = [box.address.lower() for box in (*message.to, *message.cc, *message.bcc)]
+        findings = {"recipients": recipients, "authorised": needs_access}
+        return await self._claims.start(lease, findings)
 
     async def _send(self, lease: Lease, message: Message) -> Result | Unsent:
         assert lease.provider is not None

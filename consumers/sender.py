@@ -18,8 +18,8 @@ class Sender:
         self._settings = settings
         self._providers = {name: open_provider(one) for name, one in settings.providers.items()}
         self.claims = Claims(database, settings, self._providers)
-        delivery = Delivery(self.claims, settings, self._providers)
-        self.dispatcher = Dispatcher(self.claims, delivery.deliver, settings.concurrency)
+        self._delivery = Delivery(self.claims, settings, self._providers)
+        self.dispatcher = Dispatcher(self.claims, self._delivery.deliver, settings.concurrency)
         self.swept_at: float | None = None
 
     async def run(self) -> None:
@@ -46,6 +46,7 @@ class Sender:
 
     async def close(self) -> None:
         self.claims.abandon()
+        await self._delivery.close()
         for provider in self._providers.values():
             await provider.close()
 

@@ -18,4 +18,4 @@ class Decision:
 
     def require_note(self) -> None:
         if not (self.note or "").strip():
-            raise OperatorError("Say why in a note. It goes on the record with your name.")
+            raise OperatorError("Say why in a note (--note). It goes on the record with your name.")

@@ -43,3 +43,9 @@ def activity(connection: Connection, measure: str, period: timedelta) -> dict[st
     parameters = {"measure": measure, "period": period, "most": _MOST_LABELS}
     rows = connection.execute(_QUERIES["activity"], parameters)
     return {row["label"]: row["count"] for row in rows}
+
+
+def count_group(connection: Connection, group: str, tenant: str) -> dict[str, int]:
+    """How much of a group is in each state."""
+    rows = connection.execute(_QUERIES["group"], {"group": group, "tenant": tenant})
+    return {row["state"]: row["count"] for row in rows}

@@ -34,7 +34,8 @@ _SCHEMA_FILES = (
     "record",
     "sweep",
     "worker_calls",
-    "tenants",
+    "configuring",
+    "decisions",
     "planning",
 )
 _GRANTS = named_queries(__file__, "roles")

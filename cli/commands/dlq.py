@@ -1,6 +1,5 @@
 """`sendonce dlq`."""
 
-from datetime import datetime
 from typing import Annotated, Any
 
 import typer
@@ -8,22 +7,14 @@ import typer
 from ...operations.dead_letters import Selection, count_by_reason, list_dead_letters
 from ...store.errors import OperatorError
 from ...store.schema import open_installation
-from ..options import Limit, parse_past_time
+from ..dlq_options import Policy, QuarantinedAt, Reason, Tenant
+from ..options import Limit
 from ..output import AsJson, print_table, report, say
 from ..settings import load_settings, open_database
+from .dlq_decisions import closing_command, replay
 from .show import show
 
 app = typer.Typer()
-
-Tenant = Annotated[str | None, typer.Option(help="Only this tenant's.")]
-Reason = Annotated[str | None, typer.Option(help="Only with this reason code.")]
-Policy = Annotated[str | None, typer.Option(help="Only under this policy.")]
-QuarantinedAt = Annotated[
-    datetime | None,
-    typer.Option(
-        parser=parse_past_time, metavar="TIME", help="2030-01-31T09:00Z, or 2h for two hours ago."
-    ),
-]
 
 
 @app.command("list")
@@ -61,6 +52,11 @@ def list_letters(
 
 
 app.command("show", help="Show one dead letter and its timeline.")(show)
+app.command("replay")(replay)
+app.command("discard", help="Give dead letters up for good.")(closing_command("discard"))
+app.command("mark-sent", help="Close dead letters that you know were sent.")(
+    closing_command("mark_sent")
+)
 
 
 def _print_letters(reasons: list[dict[str, Any]], letters: list[dict[str, Any]]) -> None:

@@ -1,14 +1,30 @@
 """`sendonce status`."""
 
+from typing import Annotated
+
+import typer
+
 from ...operations.durations import spoken
-from ...operations.status import Status, read_status
+from ...operations.status import Status, count_group, read_status
+from ...store.errors import OperatorError
 from ..output import AsJson, counted, print_fields, report, say
 from ..settings import open_database
 
 
-def status(as_json: AsJson = False) -> None:
+def status(
+    group: Annotated[str | None, typer.Option(help="Count one group by state instead.")] = None,
+    tenant: Annotated[str | None, typer.Option(help="The group's tenant.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    if tenant is not None and group is None:
+        raise OperatorError("--tenant goes with --group. For tenants, run `sendonce tenant list`.")
     with open_database() as connection:
-        report(read_status(connection), as_json, _print)
+        if group is None:
+            report(read_status(connection), as_json, _print)
+        else:
+            tenant = tenant or "default"
+            nothing = f"The tenant {tenant} has no mail in that group."
+            report(count_group(connection, group, tenant), as_json, print_fields, nothing)
 
 
 def _print(state: Status) -> None:

@@ -40,3 +40,13 @@ ORDER BY count DESC, reason;
 
 -- name: states
 SELECT id, state, policy FROM sendonce.status WHERE id = ANY (%(ids)s::uuid[]);
+
+-- name: ids
+SELECT coalesce(array_agg(id ORDER BY closed_at), '{}') AS ids, sendonce.clock() AS as_of
+FROM selection;
+
+-- name: decide
+SELECT sendonce.decide_dead_letters(
+    %(action)s, %(ids)s::uuid[], %(as_of)s, %(accept_duplicate_risk)s, %(dry_run)s,
+    %(actor)s, %(note)s
+) AS verdicts;

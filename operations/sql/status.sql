@@ -83,3 +83,10 @@ SELECT name, NULL, 'paused_by_operator', NULL
 FROM sendonce.providers
 WHERE paused
 ORDER BY provider, sender_domain;
+
+-- name: group
+SELECT state, count(*) AS count
+FROM sendonce.notifications
+WHERE group_id = sendonce.group_id(%(group)s, %(tenant)s)
+GROUP BY state
+ORDER BY state;

@@ -23,6 +23,14 @@ END $$;
 
 CREATE TYPE closing AS (id uuid, state state, reason text, provider_message_id text);
 
+CREATE FUNCTION as_cancelled(id uuid) RETURNS closing
+LANGUAGE sql STABLE
+RETURN (id, 'cancelled', 'cancelled_by_application', NULL)::closing;
+
+CREATE FUNCTION as_expired(id uuid) RETURNS closing
+LANGUAGE sql STABLE
+RETURN (id, 'expired', 'deadline_passed', NULL)::closing;
+
 -- `decision` names who decided, where that was not a worker.
 CREATE FUNCTION close_mail(closings closing[], decision jsonb DEFAULT '{}') RETURNS void
 LANGUAGE plpgsql AS $$
@@ -100,9 +108,9 @@ BEGIN
     WITH judged AS MATERIALIZED (
         SELECT n, CASE
             WHEN EXISTS (SELECT FROM cancellations WHERE target IN (n.id, n.group_id))
-                THEN (n.id, 'cancelled', 'cancelled_by_application', NULL)::closing
+                THEN as_cancelled(n.id)
             WHEN n.expires_at <= moment
-                THEN (n.id, 'expired', 'deadline_passed', NULL)::closing
+                THEN as_expired(n.id)
             WHEN n.in_doubt AND NOT n.risk_accepted
                 AND (
                     n.key_expires_at <= moment

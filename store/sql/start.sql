@@ -12,6 +12,7 @@ RETURN moment + make_interval(secs => (worker -> 'lease_seconds')::float8 + extr
 -- What a worker is told about mail that it now holds. No attempt_id means claimed, not started.
 CREATE TYPE handout AS (
     id            uuid,
+    tenant        text,
     attempt_id    uuid,
     provider      text,
     via           text,
@@ -48,7 +49,8 @@ BEGIN
         FROM unnest(permits) AS permit
         JOIN unnest(gates) AS gate USING (provider)
         WHERE by_key(n.id, permit.id)
-        RETURNING n.id, n.attempt_id, n.attempts, n.provider, n.fingerprint, n.size, permit.via
+        RETURNING
+            n.id, n.tenant, n.attempt_id, n.attempts, n.provider, n.fingerprint, n.size, permit.via
     ),
     explained AS (
         INSERT INTO evidence (at, notification_id, event, detail)
@@ -67,7 +69,7 @@ BEGIN
             AND (trouble.fingerprint, trouble.sender_domain) = (gate.fingerprint, permit.probe)
     )
     SELECT array_agg(
-        (id, attempt_id, provider, via, heavy_bytes(size), extra_seconds(size))::handout
+        (id, tenant, attempt_id, provider, via, heavy_bytes(size), extra_seconds(size))::handout
     )
     INTO handouts
     FROM started;

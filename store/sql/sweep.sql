@@ -82,7 +82,7 @@ BEGIN
         FOR UPDATE SKIP LOCKED
     LOOP
         withdrawn := ARRAY(
-            SELECT (n.id, 'cancelled', 'cancelled_by_application', NULL)::closing
+            SELECT as_cancelled(n.id)
             FROM unsettled(request.target) AS open
             JOIN notifications AS n ON by_key(n.id, open.id)
             WHERE n.state::text IN ('queued', 'quarantined')

@@ -6,7 +6,7 @@ CREATE FUNCTION load_contents(handouts jsonb) RETURNS json
 LANGUAGE plpgsql SECURITY DEFINER AS $$
 BEGIN
     RETURN (
-        SELECT coalesce(json_object_agg(id, json_build_array(email, access)), '{}')
+        SELECT coalesce(json_object_agg(id, json_build_array(email, access::text)), '{}')
         FROM contents
         WHERE id = ANY (ARRAY(SELECT (jsonb_array_elements(handouts) ->> 'id')::uuid))
     );

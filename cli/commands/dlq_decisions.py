@@ -1,0 +1,120 @@
+"""`sendonce dlq replay`, `discard` and `mark-sent`."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Annotated
+
+import typer
+
+from ...operations.dead_letters import Selection
+from ...operations.decision import Decision
+from ...operations.notifications import look_up_one
+from ...operations.replay import Action, Tally, decide
+from ...store.errors import OperatorError
+from ..dlq_options import Policy, QuarantinedAt, Reason, Tenant
+from ..options import Actor, Note, decided_by
+from ..output import AsJson, print_fields, report, say
+from ..progress import progress_bar
+from ..settings import open_database
+
+Named = Annotated[list[str] | None, typer.Argument(metavar="[ID]...", help="IDs or keys.")]
+Everything = Annotated[bool, typer.Option("--all", help="Every dead letter, with no filter.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Count, and change nothing.")]
+
+_WORDS: dict[Action, tuple[str, str]] = {
+    "replay": ("Replayed", "Would be sent"),
+    "discard": ("Discarded", "Would be discarded"),
+    "mark_sent": ("Marked as sent", "Would be marked as sent"),
+}
+
+
+def replay(
+    named: Named = None,
+    tenant: Tenant = None,
+    reason: Reason = None,
+    policy: Policy = None,
+    since: QuarantinedAt = None,
+    until: QuarantinedAt = None,
+    everything: Everything = False,
+    accept_duplicate_risk: Annotated[
+        bool, typer.Option("--accept-duplicate-risk", help="Also mail that may have been sent.")
+    ] = False,
+    dry_run: DryRun = False,
+    note: Note = None,
+    actor: Actor = None,
+    as_json: AsJson = False,
+) -> None:
+    """Queue dead letters again, under the same ID. Workers send them within the budgets."""
+    selection = Selection(None, tenant, reason, policy, since, until)
+    decision = decided_by(actor, note)
+    tally = _decide(
+        "replay", named, selection, everything, decision, dry_run, accept_duplicate_risk
+    )
+    report(tally, as_json, lambda _: _print("replay", tally))
+
+
+def closing_command(action: Action) -> Callable[..., None]:
+    """`discard` and `mark-sent` take the same options."""
+
+    def command(
+        named: Named = None,
+        tenant: Tenant = None,
+        reason: Reason = None,
+        policy: Policy = None,
+        since: QuarantinedAt = None,
+        until: QuarantinedAt = None,
+        everything: Everything = False,
+        dry_run: DryRun = False,
+        note: Note = None,
+        actor: Actor = None,
+        as_json: AsJson = False,
+    ) -> None:
+        selection = Selection(None, tenant, reason, policy, since, until)
+        tally = _decide(action, named, selection, everything, decided_by(actor, note), dry_run)
+        report(tally, as_json, lambda _: _print(action, tally))
+
+    return command
+
+
+def _decide(
+    action: Action,
+    named: list[str] | None,
+    selection: Selection,
+    everything: bool,
+    decision: Decision,
+    dry_run: bool,
+    accept_duplicate_risk: bool = False,
+) -> Tally:
+    if not (named or everything) and selection == Selection():
+        raise OperatorError("Name IDs, or a filter such as --tenant or --reason, or say --all.")
+    with open_database() as connection, progress_bar("Dead letters") as progress:
+        if named:
+            ids = [look_up_one(connection, one, selection.tenant) for one in named]
+            selection = replace(selection, ids=ids)
+        return decide(
+            connection,
+            action,
+            selection,
+            decision,
+            accept_duplicate_risk=accept_duplicate_risk,
+            dry_run=dry_run,
+            progress=progress,
+        )
+
+
+def _print(action: Action, tally: Tally) -> None:
+    print_fields(
+        {
+            "Selected": tally.selected,
+            _WORDS[action][tally.dry_run]: tally.done,
+            "  of which may already have been sent": tally.in_doubt or None,
+            "Skipped: may already have been sent": tally.skipped_in_doubt or None,
+            "Expired, so not sent": tally.expired or None,
+            "Cancelled, so not sent": tally.cancelled or None,
+            "Not a dead letter that matches": tally.already_dealt_with or None,
+        }
+    )
+    if tally.skipped_in_doubt:
+        say("Check those with the provider, then use mark-sent or --accept-duplicate-risk.")
+    if tally.dry_run:
+        say("This was a dry run. Nothing has changed.")

@@ -1,0 +1,98 @@
+"""`sendonce policy`."""
+
+import math
+from datetime import timedelta
+from enum import StrEnum
+from typing import Annotated, Any
+
+import typer
+
+from ...operations.durations import spoken
+from ...operations.policies import list_policies, set_policy
+from ...store.errors import OperatorError
+from ..options import Actor, Note, decided_by, parse_duration, parse_limit
+from ..output import AsJson, print_table, report
+from ..settings import open_database
+
+app = typer.Typer()
+
+
+class Priority(StrEnum):
+    HIGH = "high"
+    NORMAL = "normal"
+    LOW = "low"
+
+
+def _duration(meaning: str) -> Any:
+    return typer.Option(parser=parse_duration, metavar="DURATION", help=meaning)
+
+
+@app.command("set")
+def add_version(
+    name: Annotated[str, typer.Argument(help="A new name, or one that exists.")],
+    based_on: Annotated[
+        str | None, typer.Option("--from", help="Start from this policy. For a new name: default.")
+    ] = None,
+    priority: Annotated[Priority | None, typer.Option(case_sensitive=False)] = None,
+    max_attempts: Annotated[int | None, typer.Option(min=1, max=100_000)] = None,
+    backoff: Annotated[timedelta | None, _duration("The first wait, such as 2s.")] = None,
+    max_backoff: Annotated[timedelta | None, _duration("Where the doubling stops.")] = None,
+    max_age: Annotated[timedelta | None, _duration("From the first counted attempt.")] = None,
+    recipient_limit: Annotated[
+        str | None, typer.Option(help="Mails to one address in each --per, or unlimited.")
+    ] = None,
+    per: Annotated[timedelta | None, _duration("The recipient limit's window.")] = None,
+    note: Note = None,
+    actor: Actor = None,
+) -> None:
+    """Add a version. Mail that is already enqueued keeps the version that it has."""
+    given = {
+        "priority": priority,
+        "max_attempts": max_attempts,
+        "backoff": backoff,
+        "max_backoff": max_backoff,
+        "max_age": max_age,
+        "recipient_window": per,
+    }
+    settings: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
+    if recipient_limit is not None:
+        limit = parse_limit(recipient_limit, "--recipient-limit", lowest=1)
+        if limit is None or limit == math.inf:
+            settings |= {"recipient_limit": None, "recipient_window": None}
+        elif per is None:
+            raise OperatorError("Give the limit a window, as in --recipient-limit 3 --per 1h.")
+        else:
+            settings["recipient_limit"] = math.floor(limit)
+
+    with open_database() as connection:
+        set_policy(connection, name, settings, decided_by(actor, note), based_on)
+        _print(list_policies(connection, name))
+
+
+@app.command("list")
+def list_versions(
+    all_versions: Annotated[bool, typer.Option("--all", help="Older versions too.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Show the versions that new mail gets."""
+    with open_database() as connection:
+        report(list_policies(connection, all_versions=all_versions), as_json, _print)
+
+
+def _print(policies: list[dict[str, Any]]) -> None:
+    print_table(
+        ["Policy", "Version", "Priority", "Attempts", "Backoff", "Max age", "Per recipient"],
+        (
+            (
+                policy["name"],
+                policy["version"],
+                policy["priority"],
+                policy["max_attempts"],
+                f"{spoken(policy['backoff_seconds'])} to {spoken(policy['max_backoff_seconds'])}",
+                spoken(policy["max_age_seconds"]),
+                policy["recipient_limit"]
+                and f"{policy['recipient_limit']} in {spoken(policy['recipient_window_seconds'])}",
+            )
+            for policy in policies
+        ),
+    )

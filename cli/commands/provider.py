@@ -1,0 +1,45 @@
+"""`sendonce provider`."""
+
+import math
+from typing import Annotated, Any
+
+import typer
+
+from ...operations.providers import known_provider, list_providers, set_provider
+from ...store.errors import OperatorError
+from ...store.schema import open_installation
+from ..options import Actor, Note, decided_by, parse_limit
+from ..output import AsJson, print_table, report
+from ..settings import load_settings
+
+app = typer.Typer()
+
+
+@app.command("set")
+def set_rate(
+    name: Annotated[str, typer.Argument(help="As in [providers.NAME].")],
+    rate: Annotated[str, typer.Option(help="Requests a second, or default for the settings'.")],
+    note: Note = None,
+    actor: Actor = None,
+) -> None:
+    """Override requests_per_second, at once for all workers."""
+    limit = parse_limit(rate, "--rate", lowest=0.001)
+    if limit == math.inf:
+        raise OperatorError("A provider always has a rate. Give the number that it allows.")
+    settings = load_settings()
+    with open_installation(settings) as connection:
+        provider = known_provider(connection, settings, name)
+        set_provider(connection, provider, {"rate": limit}, decided_by(actor, note))
+        _print(list_providers(connection, settings))
+
+
+@app.command("list")
+def list_rates(as_json: AsJson = False) -> None:
+    """Show each provider's rate, and whether an operator has paused it."""
+    settings = load_settings()
+    with open_installation(settings) as connection:
+        report(list_providers(connection, settings), as_json, _print, if_empty="No providers.")
+
+
+def _print(providers: list[dict[str, Any]]) -> None:
+    print_table(["Provider", "Rate/s", "Set by", "Paused"], (list(p.values()) for p in providers))

@@ -1,0 +1,74 @@
+"""Replays, discards or marks as sent a selection of dead letters, in batches."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from ..store.connection import Connection
+from ..store.queries import named_queries
+from .dead_letters import Selection, select
+from .decision import Decision
+
+Action = Literal["replay", "discard", "mark_sent"]
+Progress = Callable[[int, int], None]
+
+_DECIDE = named_queries(__file__, "dead_letters")["decide"]
+_BATCH = 500
+
+
+@dataclass(frozen=True)
+class Tally:
+    """What happened, or in a dry run what would. All but `in_doubt` add up to `selected`."""
+
+    dry_run: bool
+    selected: int
+    done: int
+    # Of `done`, the replays that may double a mail.
+    in_doubt: int
+    skipped_in_doubt: int
+    expired: int
+    cancelled: int
+    # No longer dead letters when their turn came.
+    already_dealt_with: int
+
+
+def decide(
+    connection: Connection,
+    action: Action,
+    selection: Selection,
+    decision: Decision,
+    *,
+    accept_duplicate_risk: bool = False,
+    dry_run: bool = False,
+    progress: Progress = lambda done, total: None,
+) -> Tally:
+    """Each batch commits by itself, so an interrupted run can simply be repeated."""
+    if not dry_run:
+        decision.require_note()
+    [found] = select(connection, selection, "ids")
+    ids = found["ids"]
+    as_of: datetime = found["as_of"]
+    options = {"action": action, "accept_duplicate_risk": accept_duplicate_risk, "dry_run": dry_run}
+
+    verdicts: Counter[str] = Counter()
+    for first in range(0, len(ids), _BATCH):
+        batch = ids[first : first + _BATCH]
+        with connection.transaction():
+            parameters = {"ids": batch, "as_of": as_of, **options, **vars(decision)}
+            [answer] = connection.execute(_DECIDE, parameters)
+        verdicts.update(answer["verdicts"])
+        progress(first + len(batch), len(ids))
+
+    selected = len(ids) if selection.ids is None else len(set(selection.ids))
+    return Tally(
+        dry_run=dry_run,
+        selected=selected,
+        done=verdicts["done"] + verdicts["done_in_doubt"],
+        in_doubt=verdicts["done_in_doubt"],
+        skipped_in_doubt=verdicts["skipped_in_doubt"],
+        expired=verdicts["expired"],
+        cancelled=verdicts["cancelled"],
+        already_dealt_with=selected - verdicts.total(),
+    )

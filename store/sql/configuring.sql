@@ -1,0 +1,77 @@
+-- Operators' changes to tenants, providers and policies. Each applies at once, on the record.
+
+-- `settings` holds the columns to change; a JSON null goes back to the default.
+CREATE FUNCTION set_tenant(tenant text, settings jsonb, actor text, note text) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER AS $$
+BEGIN
+    tenant := required_name('tenant', tenant, 128);
+    PERFORM lock_budgets();
+
+    INSERT INTO tenants (name) SELECT tenant WHERE tenant <> '*' ON CONFLICT DO NOTHING;
+    UPDATE tenants
+    SET (rate, burst, daily_cap, paused) = (
+        SELECT rate, burst, daily_cap, paused FROM jsonb_populate_record(tenants, settings)
+    )
+    WHERE name = tenant;
+
+    -- Waiting mail was scheduled by the old limits.
+    UPDATE lanes
+    SET ready_at = clock()
+    WHERE set_tenant.tenant IN (lanes.tenant, '*') AND ready_at > clock();
+
+    INSERT INTO changes (event, subject, actor, note, detail)
+    VALUES ('tenant.changed', tenant, actor, note, settings);
+END $$;
+
+-- `settings` holds `rate`, `paused` or both. Resuming also probes any pause of the workers' own.
+CREATE FUNCTION set_provider(provider text, settings jsonb, actor text, note text) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER AS $$
+BEGIN
+    PERFORM lock_budgets();
+
+    INSERT INTO providers (name) VALUES (provider) ON CONFLICT DO NOTHING;
+    UPDATE providers
+    SET (rate, paused) = (SELECT rate, paused FROM jsonb_populate_record(providers, settings))
+    WHERE name = provider;
+
+    UPDATE provider_troubles AS trouble
+    SET probe_at = clock()
+    WHERE settings @> '{"paused": false}'
+        AND trouble.provider = set_provider.provider
+        AND trouble.probe_at IS NOT NULL;
+
+    INSERT INTO changes (event, subject, actor, note, detail)
+    VALUES ('provider.changed', provider, actor, note, settings);
+END $$;
+
+-- Adds a version: the newest one, or for a new name that of `based_on`, with `settings` applied.
+-- Adds none if nothing would differ, so a deployment can repeat it.
+CREATE FUNCTION set_policy(policy text, based_on text, settings jsonb, actor text, note text)
+RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER AS $$
+DECLARE
+    newest policies;
+    wanted policies;
+BEGIN
+    policy := lower(required_name('policy', policy, 64));
+    PERFORM lock_budgets();
+
+    SELECT * INTO newest FROM policies WHERE name = policy ORDER BY version DESC LIMIT 1;
+    wanted := jsonb_populate_record(
+        CASE WHEN FOUND AND based_on IS NULL THEN newest ELSE newest_policy(based_on) END, settings
+    );
+    IF to_jsonb(wanted) - '{id,name,version,created_at}'::text[]
+        = to_jsonb(newest) - '{id,name,version,created_at}'::text[]
+    THEN
+        RETURN;
+    END IF;
+
+    wanted.id := nextval(pg_get_serial_sequence('policies', 'id'));
+    wanted.name := policy;
+    wanted.version := coalesce(newest.version, 0) + 1;
+    wanted.created_at := clock();
+    INSERT INTO policies OVERRIDING SYSTEM VALUE SELECT wanted.*;
+
+    INSERT INTO changes (event, subject, actor, note, detail)
+    VALUES ('policy.changed', policy, actor, note, to_jsonb(wanted) - '{id,created_at}'::text[]);
+END $$;
