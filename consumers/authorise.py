@@ -24,8 +24,10 @@ _REMINDER_SECONDS = 60
 class Authoriser:
     """Only a clear yes sends, and only a clear no denies. Anything else means wait."""
 
-    def __init__(self, settings: AccessSettings | None) -> None:
+    def __init__(self, settings: AccessSettings | None, slots: int) -> None:
         self._settings = settings
+        # However slow the application is, half of the worker's slots stay free for other mail.
+        self._room = asyncio.Semaphore(max(slots // 2, 1))
         self._transport = AiohttpTransport()
         self._turns = asyncio.Semaphore(settings.concurrency if settings else 1)
         self._calls_under_way = 0
@@ -38,6 +40,15 @@ class Authoriser:
             return self._wait("access_check_not_configured")
         if self._must_not_pile_up():
             return self._wait("access_check_unreachable")
+        if self._room.locked():
+            return Unsent("deferred", "access_check_busy")
+        async with self._room:
+            return await self._ask_in_turn(self._settings, lease)
+
+    async def close(self) -> None:
+        await self._transport.aclose()
+
+    async def _ask_in_turn(self, settings: AccessSettings, lease: Lease) -> Unsent | None:
         try:
             async with asyncio.timeout(_LONGEST_WAIT_FOR_A_TURN):
                 await self._turns.acquire()
@@ -46,12 +57,9 @@ class Authoriser:
         try:
             if self._must_not_pile_up():
                 return self._wait("access_check_unreachable")
-            return await self._ask(self._settings, lease)
+            return await self._ask(settings, lease)
         finally:
             self._turns.release()
-
-    async def close(self) -> None:
-        await self._transport.aclose()
 
     def _must_not_pile_up(self) -> bool:
         """Mail that waits for a silent application would take the slots of all other mail."""

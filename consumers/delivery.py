@@ -22,7 +22,7 @@ class Delivery:
         self._claims = claims
         self._settings = settings
         self._providers = providers
-        self._authoriser = Authoriser(settings.access)
+        self._authoriser = Authoriser(settings.access, settings.concurrency)
 
     async def deliver(self, lease: Lease) -> None:
         """Return once an outcome is stored. What follows from it is decided in record.sql."""

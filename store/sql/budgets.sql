@@ -251,3 +251,31 @@ BEGIN
         counted_at = excluded.counted_at,
         claimed = excluded.claimed;
 END $$;
+
+-- Claims that led to no request go back, or mail that cannot be prepared would use up the turns of
+-- all other mail. `tenants` has one entry for each claim. No bucket rises above its start tokens,
+-- so a provider that the claims were not for gains nothing that it could spend.
+CREATE FUNCTION refund_claims(tenants text[], moment timestamptz) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF cardinality(tenants) = 0 THEN
+        RETURN;
+    END IF;
+    PERFORM lock_budgets();
+
+    UPDATE providers
+    SET claim_tokens = least(claim_tokens + cardinality(tenants), start_tokens)
+    WHERE claim_tokens < start_tokens;
+
+    WITH refunded AS (
+        UPDATE tenant_meters AS meter
+        SET claim_tokens = least(claim_tokens + unused.count, start_tokens)
+        FROM (SELECT tenant, count(*) FROM unnest(tenants) AS tenant GROUP BY tenant) AS unused
+        WHERE by_key(meter.tenant, unused.tenant) AND claim_tokens < start_tokens
+        RETURNING meter.tenant
+    )
+    UPDATE lanes
+    SET ready_at = moment
+    FROM refunded
+    WHERE by_key(lanes.tenant, refunded.tenant) AND ready_at > moment;
+END $$;

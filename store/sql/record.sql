@@ -53,6 +53,7 @@ LANGUAGE plpgsql AS $$
 DECLARE
     closings closing[];
     retrying_tenants text[];
+    unused_claims text[];
 BEGIN
     -- A deferral is explained when it begins, not at every poll.
     INSERT INTO evidence (at, notification_id, event, detail)
@@ -102,12 +103,14 @@ BEGIN
         array_agg((
             id, CASE outcome WHEN 'denied' THEN 'expired' ELSE 'quarantined' END, final_reason, NULL
         )::closing) FILTER (WHERE final_reason IS NOT NULL),
-        array_agg(tenant) FILTER (WHERE final_reason IS NULL AND costs_an_attempt(outcome))
-    INTO closings, retrying_tenants
+        array_agg(tenant) FILTER (WHERE final_reason IS NULL AND costs_an_attempt(outcome)),
+        coalesce(array_agg(tenant) FILTER (WHERE outcome IN ('deferred', 'denied')), '{}')
+    INTO closings, retrying_tenants, unused_claims
     FROM requeued;
 
     PERFORM close_mail(closings);
     PERFORM tally('retried', retrying_tenants);
+    PERFORM refund_claims(unused_claims, moment);
 END $$;
 
 -- A result that no longer holds the lease is appended as a correction, once, whatever it says.
