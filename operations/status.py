@@ -22,6 +22,7 @@ class Status:
     recent_retries_by_tenant: dict[str, int]
     workers: dict[str, Any]
     pauses: list[dict[str, Any]]
+    paused_tenants: list[str]
 
 
 def read_status(connection: Connection) -> Status:
@@ -35,6 +36,7 @@ def read_status(connection: Connection) -> Status:
         recent_retries_by_tenant=activity(connection, "retried", RECENT),
         workers=workers,
         pauses=connection.execute(_QUERIES["pauses"]).fetchall(),
+        paused_tenants=[row["name"] for row in connection.execute(_QUERIES["paused_tenants"])],
     )
 
 

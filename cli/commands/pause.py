@@ -49,4 +49,4 @@ def _set_paused(paused: bool, tenant: str | None, provider: str | None, decision
             elif now["paused"] != paused:
                 say("All tenants are still paused. Run `sendonce resume --tenant '*'`.")
             else:
-                say(f"{done} the tenant {now['name']}, with {now['waiting']:,} waiting.")
+                say(f"{done} the tenant {now['name']}.")

@@ -56,13 +56,13 @@ def add_version(
     }
     settings: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
     if recipient_limit is not None:
-        limit = parse_limit(recipient_limit, "--recipient-limit", lowest=1)
+        limit = parse_limit(recipient_limit, "--recipient-limit", lowest=1, whole=True)
         if limit is None or limit == math.inf:
             settings |= {"recipient_limit": None, "recipient_window": None}
         elif per is None:
             raise OperatorError("Give the limit a window, as in --recipient-limit 3 --per 1h.")
         else:
-            settings["recipient_limit"] = math.floor(limit)
+            settings["recipient_limit"] = int(limit)
 
     with open_database() as connection:
         set_policy(connection, name, settings, decided_by(actor, note), based_on)

@@ -6,6 +6,7 @@ import typer
 
 from ...operations.durations import spoken
 from ...operations.status import Status, count_group, read_status
+from ...operations.tenants import DEFAULTS
 from ...store.errors import OperatorError
 from ..output import AsJson, counted, print_fields, report, say
 from ..settings import open_database
@@ -57,5 +58,8 @@ def _print(state: Status) -> None:
     for pause in state.pauses:
         scope = f" for {pause['sender_domain']}" if pause["sender_domain"] else ""
         say(f"Provider {pause['provider']} is paused{scope}: {pause['reason']}", style="bold red")
+    for tenant in state.paused_tenants:
+        who = "All tenants are" if tenant == DEFAULTS else f"Tenant {tenant} is"
+        say(f"{who} paused.", style="bold red")
     if not workers["alive"]:
         say("No worker is running. Start one with `sendonce worker`.", style="bold red")

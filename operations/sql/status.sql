@@ -84,6 +84,9 @@ FROM sendonce.providers
 WHERE paused
 ORDER BY provider, sender_domain;
 
+-- name: paused_tenants
+SELECT name FROM sendonce.tenants WHERE paused ORDER BY name;
+
 -- name: group
 SELECT state, count(*) AS count
 FROM sendonce.notifications
