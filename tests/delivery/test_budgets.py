@@ -1,0 +1,129 @@
+"""Who waits, for how long, and who goes first."""
+
+from collections import Counter
+
+import pytest
+
+from sendonce.operations.decision import Decision
+from sendonce.operations.providers import set_provider
+
+OPERATOR = Decision("ops", "A test")
+NEEDS_PREPARING = {"recipient_limit": 1000, "recipient_window": "1 hour"}
+
+
+@pytest.fixture
+def scarce(make_worker, records, provider):
+    """Returns the next IDs that a provider with room for one mail at a time accepts."""
+    worker = make_worker(main={"requests_per_second": 1})
+
+    def take(count):
+        before = provider.accepted_count()
+        records.pass_time(worker, steps=count, seconds=2)
+        return [row.notification_id for row in provider.ledger()][before:]
+
+    return take
+
+
+def test_defaults_limit_each_unknown_tenant_until_they_change(worker, records, provider):
+    records.set_tenant("*", rate=1, burst=4)
+    mails = records.enqueue_many(10, tenant="one") + records.enqueue_many(10, tenant="two")
+    worker.run()
+    waiting = [mail for mail in mails if records.status(mail)["state"] == "queued"]
+    assert Counter(records.status(mail)["tenant"] for mail in waiting) == {"one": 7, "two": 7}
+    assert {records.status(mail)["attempts"] for mail in waiting} == {0}
+    assert {tuple(records.events(mail)) for mail in waiting} == {("message.accepted",)}
+
+    records.set_tenant("*", rate="Infinity")
+    worker.run()
+    assert provider.accepted_count() == 20
+
+
+def test_the_daily_cap_counts_retries_and_rolls_over_at_midnight(worker, records, provider):
+    records.set_tenant("default", daily_cap=3)
+    provider.inject("server_error")
+    records.enqueue_many(2)
+    records.pass_time(worker, steps=2, seconds=30)
+    records.enqueue_many(5, prefix="later")
+    records.pass_time(worker, steps=1, hours=14, minutes=58, seconds=58)
+    assert (len(provider.requests()), provider.accepted_count()) == (3, 2)
+
+    records.pass_time(worker, steps=2, seconds=3)
+    assert provider.accepted_count() == 5
+    records.set_tenant("default", daily_cap=4)
+    worker.run()
+    assert records.states() == {"accepted": 6, "queued": 1}
+
+
+def test_priority_goes_first_and_the_rest_keep_a_tenth(scarce, records):
+    bulk = records.enqueue_many(10, prefix="bulk", policy="bulk")
+    records.enqueue_many(30, prefix="urgent", policy="urgent")
+    order = scarce(20)
+    assert len(order) == 20
+    assert [place for place, mail in enumerate(order) if mail in bulk] == [9, 19]
+
+
+def test_tenants_take_turns_whatever_their_sender_domains(scarce, records):
+    for number in range(8):
+        sender = {"from": f"news@shop{number}.example"}
+        records.enqueue_many(3, prefix=f"d{number}", email=sender, tenant="many")
+    records.enqueue_many(50, tenant="large")
+    records.enqueue_many(8, tenant="small")
+    scarce(1)
+    turns = Counter(records.status(mail)["tenant"] for mail in scarce(12))
+    assert turns == {"many": 4, "large": 4, "small": 4}
+
+
+@pytest.mark.parametrize("budget", ["tenant", "provider"])
+def test_a_fresh_record_does_not_jump_waiting_mail(worker, records, db, sent, budget):
+    if budget == "tenant":
+        records.set_tenant("default", rate=1)
+    else:
+        set_provider(db, "main", {"rate": 1}, OPERATOR)
+    waiting = records.enqueue_many(2)
+    records.pass_time(worker, steps=1, seconds=2)
+    records.advance_clock(seconds=2)
+    finished = worker.offer(records.enqueue("fresh"))
+    worker.run()
+    assert sent() == sorted(waiting)
+    assert finished.is_set()
+
+
+def test_mail_that_needs_preparing_gets_its_turn_and_no_more(scarce, records):
+    policy = records.add_policy("limited", **NEEDS_PREPARING)
+    records.enqueue_many(20, tenant="plain")
+    records.enqueue_many(20, tenant="prepared", policy=policy)
+    scarce(1)
+    turns = Counter(records.status(mail)["tenant"] for mail in scarce(8))
+    assert turns == {"plain": 4, "prepared": 4}
+
+
+def test_slowly_prepared_mail_does_not_bunch_up(worker, records):
+    records.set_tenant("default", rate=1)
+    records.enqueue_many(2, policy=records.add_policy("limited", **NEEDS_PREPARING))
+    [first] = worker.claim()
+    records.advance_clock(seconds=2)
+    [second] = worker.claim()
+    assert worker.start(first) is None
+    assert worker.start(second).reason == "waiting_for_budget"
+    assert records.events(second.id) == ["message.accepted"]
+
+
+def test_a_paused_provider_keeps_its_mail_until_resumed(worker, records, db, sent):
+    set_provider(db, "main", {"paused": True}, OPERATOR)
+    mail = records.enqueue()
+    records.pass_time(worker, steps=2, days=1)
+    assert (sent(), records.events(mail)) == ([], ["message.accepted"])
+    set_provider(db, "main", {"paused": False}, OPERATOR)
+    worker.run()
+    assert sent() == [mail]
+
+
+@pytest.mark.parametrize("tenant", ["acme", "*"])
+def test_a_paused_tenant_keeps_its_mail_until_resumed(worker, records, sent, tenant):
+    records.set_tenant(tenant, paused=True)
+    mail, other = records.enqueue(tenant="acme"), records.enqueue(tenant="other")
+    records.pass_time(worker, steps=2, days=1)
+    assert sent() == ([] if tenant == "*" else [other])
+    records.set_tenant(tenant, paused=False)
+    worker.run()
+    assert sent() == sorted([mail, other])
