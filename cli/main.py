@@ -14,6 +14,8 @@ COMMANDS = {
     "stack": ("Try", "sandbox:stack", "Run an empty local stack, set up, until Ctrl-C."),
     "setup": ("Run", "setup:setup", "Make the schema, topics and connector. Safe to repeat."),
     "worker": ("Run", "worker:worker", "Send mail until stopped."),
+    "doctor": ("Run", "doctor:doctor", "Check every stage, and say how to fix what is wrong."),
+    "teardown": ("Run", "setup:teardown", "Remove the connector and its slot. Keeps all mail."),
     "send": ("Mail", "send:send", "Enqueue one email."),
     "status": ("Mail", "status:status", "Show what waits, what failed and what is paused."),
     "show": ("Mail", "show:show", "Show one notification and its timeline."),

@@ -1,13 +1,14 @@
-"""Composes every folder's settings, from a TOML file and from variables."""
+"""Composes every folder's settings, from variables, secret files and a TOML file."""
 
 import os
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, ValidationError
+from pydantic import BeforeValidator, Field, StringConstraints, ValidationError
 from pydantic_settings import (
     BaseSettings,
+    EnvSettingsSource,
     PydanticBaseSettingsSource,
     SettingsConfigDict,
     SettingsError,
@@ -42,6 +43,10 @@ class Settings(  # pyright: ignore[reportIncompatibleVariableOverride]
     )
 
     kafka: Kafka | None = None
+    monitoring_port: Annotated[int, Field(ge=1, le=65_535)] | None = None
+    monitoring_host: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)] = (
+        "127.0.0.1"
+    )
     log_level: Annotated[Literal["debug", "info", "warning", "error"], _ANY_CASE] = "info"
 
     @classmethod
@@ -53,8 +58,10 @@ class Settings(  # pyright: ignore[reportIncompatibleVariableOverride]
         dotenv_settings: PydanticBaseSettingsSource,
         file_secret_settings: PydanticBaseSettingsSource,
     ) -> tuple[PydanticBaseSettingsSource, ...]:
-        # The file's values arrive as arguments, and variables win over them.
-        return env_settings, init_settings
+        secret_files = EnvSettingsSource(settings_cls)
+        secret_files.env_vars = _read_secret_files()
+        # The first wins. The TOML file's values arrive as arguments.
+        return env_settings, secret_files, init_settings
 
 
 def load_settings() -> Settings:
@@ -76,15 +83,39 @@ def open_database() -> Connection:
     return open_installation(load_settings())
 
 
+def _read_secret_files() -> dict[str, str]:
+    """The files of SENDONCE_SECRETS_DIR that are named like variables, and are not empty."""
+    folder = os.environ.get("SENDONCE_SECRETS_DIR", "").strip()
+    if not folder:
+        return {}
+    try:
+        paths = sorted(Path(folder).expanduser().iterdir())
+    except OSError as error:
+        raise OperatorError(
+            f"Cannot read SENDONCE_SECRETS_DIR, {folder}: {error.strerror}."
+        ) from None
+    values = {
+        path.name.lower(): _read_text(path).rstrip("\n")
+        for path in paths
+        if path.name.lower().startswith("sendonce_")
+    }
+    return {name: value for name, value in values.items() if value}
+
+
 def _read_file(path: Path) -> dict[str, Any]:
     try:
-        return _with_plain_keys(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+        return _with_plain_keys(tomllib.loads(_read_text(path)))
+    except tomllib.TOMLDecodeError as error:
+        raise OperatorError(f"{path} is not valid TOML: {error}.") from None
+
+
+def _read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
     except OSError as error:
         raise OperatorError(f"Cannot read the settings file {path}: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise OperatorError(f"{path} is not UTF-8. Save it as UTF-8.") from None
-    except tomllib.TOMLDecodeError as error:
-        raise OperatorError(f"{path} is not valid TOML: {error}.") from None
 
 
 def _with_plain_keys(table: dict[str, Any]) -> dict[str, Any]:

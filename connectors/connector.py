@@ -6,6 +6,7 @@ import structlog
 
 from ..store.connection import Connection
 from ..store.errors import OperatorError
+from ..store.schema import set_streaming
 from ..store.settings import Names, StoreSettings
 from .config import connector_config
 from .connect_api import CHECK_THE_LOGIN, ConnectApi, ConnectorStatus
@@ -70,6 +71,21 @@ def remove_connector(
             api.delete()
     drop_slot(connection, names)
     drop_publication(connection, names)
+
+
+def stop_streaming(
+    settings: ConnectorSettings, store: StoreSettings, connection: Connection
+) -> None:
+    """Remove all that reads the outbox, and write no more rows to it. Mail is left alone.
+
+    Without `connect_url` only Postgres is cleared, which needs the connector to be gone.
+    """
+    if settings.connect_url:
+        remove_connector(settings, store, connection)
+    else:
+        drop_slot(connection, store.names)
+        drop_publication(connection, store.names)
+    set_streaming(connection, False)
 
 
 def connector_status(settings: ConnectorSettings, names: Names) -> ConnectorStatus:

@@ -15,11 +15,21 @@ _LOCK_PATIENCE_SECONDS = 60
 def ensure_publication(connection: Connection, names: Names) -> bool:
     """Return whether it had to be made or repaired. If so, an older slot must be replaced."""
     require_logical_wal(connection)
-    found = connection.execute(QUERIES["publication"], {"name": names.publication}).fetchone()
-    if found and found["publishes_outbox"]:
+    publishes = publishes_outbox(connection, names)
+    if publishes:
         return False
-    _change(connection, names, "repair_publication" if found else "create_publication")
+    _change(connection, names, "create_publication" if publishes is None else "repair_publication")
     return True
+
+
+def publishes_outbox(connection: Connection, names: Names) -> bool | None:
+    """None when there is no publication."""
+    found = connection.execute(QUERIES["publication"], {"name": names.publication}).fetchone()
+    return found["publishes_outbox"] if found else None
+
+
+def publication_sql(names: Names, query: str = "create_publication") -> sql.Composed:
+    return sql.SQL(QUERIES[query]).format(name=sql.Identifier(names.publication))
 
 
 def drop_publication(connection: Connection, names: Names) -> None:
@@ -37,7 +47,7 @@ def require_logical_wal(connection: Connection) -> None:
 
 
 def _change(connection: Connection, names: Names, query: str) -> None:
-    statement = sql.SQL(QUERIES[query]).format(name=sql.Identifier(names.publication))
+    statement = publication_sql(names, query)
 
     def change() -> None:
         with connection.transaction():

@@ -14,6 +14,7 @@ from .queries import named_queries, read_sql
 from .settings import DUTIES, Duty, Names, StoreSettings
 
 VERSION = "0001"
+_INITIAL_VERSION = "0001"
 QUERIES = named_queries(__file__, "installation")
 
 # In the order of their dependencies.
@@ -36,6 +37,7 @@ _SCHEMA_FILES = (
     "worker_calls",
     "configuring",
     "decisions",
+    "probe",
     "planning",
 )
 _GRANTS = named_queries(__file__, "roles")
@@ -47,12 +49,28 @@ def initial_sql() -> str:
     return "\n".join(["SET LOCAL search_path = sendonce;", *files, _GRANTS["public"]])
 
 
+def installation_script(names: Names, streaming: bool) -> str:
+    """What `install` does to an empty database, as statements for one transaction."""
+    stamp = sql.SQL(QUERIES["stamp_by_script"]).format(
+        version=_INITIAL_VERSION, namespace=names.namespace, streaming=streaming
+    )
+    parts = [QUERIES["create_schema"], initial_sql(), stamp.as_string()]
+    for duty in DUTIES:
+        create = sql.SQL(QUERIES["create_missing_role"])
+        parts.append(create.format(role=sql.Identifier(names.role(duty))).as_string())
+        parts.append(grants_sql(names, duty).as_string())
+    return "\n".join(parts)
+
+
 def install(settings: StoreSettings) -> list[Duty]:
     """Bring the schema up to date. Returns the duties whose roles this login may not create."""
     with connect(settings.database_url) as connection:
         _require_usable_server(connection)
         if _found(connection, "is_installed"):
-            _require_namespace(_read_stamp(connection), settings.namespace)
+            stamp = _read_stamp(connection)
+            _require_namespace(stamp, settings.namespace)
+            if stamp["version"] >= VERSION and not _found(connection, "owns_tables"):
+                return []  # Someone else keeps the schema, and it is up to date.
         _migrate_patiently(settings)
         with connection.transaction():
             connection.execute(QUERIES["wait_for_other_setups"])
@@ -63,21 +81,31 @@ def install(settings: StoreSettings) -> list[Duty]:
 
 def set_streaming(connection: Connection, streaming: bool) -> None:
     """Say whether a connector reads the outbox, and so whether rows are written to it."""
-    with connection.transaction():
-        connection.execute(QUERIES["set_streaming"], {"streaming": streaming})
+    # Only the owner may run the update, even one that changes nothing.
+    if is_streaming(connection) != streaming:
+        with connection.transaction():
+            connection.execute(QUERIES["set_streaming"], {"streaming": streaming})
+
+
+def is_streaming(connection: Connection) -> bool:
+    return _found(connection, "is_streaming")
 
 
 def open_installation(settings: StoreSettings) -> Connection:
     """Connect, and refuse a database that is not set up or that belongs to another namespace."""
     connection = connect(settings.database_url)
     try:
-        if not _found(connection, "is_installed"):
-            raise OperatorError("This database has no sendonce schema. Run `sendonce setup`.")
-        require_stamp(_read_stamp(connection), settings.namespace)
+        require_installed(connection, settings.namespace)
     except BaseException:
         connection.close()
         raise
     return connection
+
+
+def require_installed(connection: Connection, namespace: str) -> None:
+    if not _found(connection, "is_installed"):
+        raise OperatorError("This database has no sendonce schema. Run `sendonce setup`.")
+    require_stamp(_read_stamp(connection), namespace)
 
 
 def require_stamp(stamp: Mapping[str, str], namespace: str) -> None:

@@ -40,6 +40,20 @@ def ensure_topics(settings: KafkaSettings, names: Names) -> list[str]:
         return created
 
 
+def missing_topics(settings: KafkaSettings, names: Names) -> list[str]:
+    with admin_client(settings) as (_, cluster):
+        wanted = [topic.topic for topic in wanted_topics(settings, names)]
+        return [name for name in wanted if name not in cluster.topics]
+
+
+def group_size(settings: KafkaSettings, names: Names) -> int:
+    """How many workers are in the consumer group."""
+    group = names.consumer_group
+    with admin_client(settings) as (admin, _):
+        answers = admin.describe_consumer_groups([group], request_timeout=TIMEOUT_SECONDS)
+        return len(answers[group].result().members)
+
+
 def consumer_lag(settings: KafkaSettings, names: Names) -> int:
     """How many notification records the workers have not committed."""
     return sum(lag_by_partition(settings, names).values())

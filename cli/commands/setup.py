@@ -1,17 +1,45 @@
-"""`sendonce setup`."""
+"""`sendonce setup` and `sendonce teardown`."""
 
-from ...connectors.connector import ensure_connector
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from ...connectors.connector import ensure_connector, stop_streaming
 from ...connectors.publication import require_logical_wal
+from ...connectors.settings import ConnectorSettings
+from ...connectors.slot import slot_status
+from ...operations.doctor.replication import check_unused_slot
+from ...operations.printouts import connector_printout, sql_printout, topics_printout
 from ...store import schema
+from ...store.connection import Connection
+from ...store.errors import OperatorError
 from ...streams.topics import ensure_topics
 from ..output import say
-from ..settings import load_settings
+from ..settings import Kafka, Settings, load_settings
 
 
-def setup() -> None:
+class Part(StrEnum):
+    SQL = "sql"
+    TOPICS = "topics"
+    CONNECTOR = "connector"
+
+
+PrintOption = Annotated[
+    Part | None,
+    typer.Option(
+        "--print", case_sensitive=False, help="Print one part for its owner, and change nothing."
+    ),
+]
+
+
+def setup(part: PrintOption = None) -> None:
     """Run it again after an upgrade or a change of settings, or to repair the connector."""
     settings = load_settings()
     names = settings.names
+    if part:
+        typer.echo(_printout(part, settings).encode())
+        return
 
     roles_not_made = schema.install(settings)
     say(f"Schema     ready, for the namespace {settings.namespace}")
@@ -20,14 +48,49 @@ def setup() -> None:
         say(f"Roles      not made, as this login may not create roles: {roles}")
 
     with schema.open_installation(settings) as connection:
-        if settings.kafka is None:
-            schema.set_streaming(connection, False)
-            say("Kafka      not configured: the sweep sends everything")
+        if settings.kafka:
+            _set_up_stream(settings, settings.kafka, connection)
             return
+        schema.set_streaming(connection, False)
+        say("Kafka      not configured: the sweep sends everything")
+        for leftover in check_unused_slot(connection, names):
+            say(f"Warning    {leftover.detail} {leftover.fix}", style="bold yellow")
 
-        require_logical_wal(connection)
-        created = ensure_topics(settings.kafka, names)
-        say(f"Topics     {'created ' + ', '.join(created) if created else 'ready'}")
-        schema.set_streaming(connection, True)
-        ensure_connector(settings.kafka, settings, connection)
-        say(f"Connector  {names.connector} streams from the slot {names.slot}")
+
+def teardown() -> None:
+    """The sweep then sends everything. Topics stay, and `sendonce setup` undoes it."""
+    settings = load_settings()
+    names = settings.names
+    connect = settings.kafka or ConnectorSettings()
+    with schema.open_installation(settings) as connection:
+        stop_streaming(connect, settings, connection)
+    if connect.connect_url:
+        say(f"Connector  {names.connector} is gone")
+    else:
+        say(f"Connector  no `connect_url` is set. If Connect has {names.connector}, delete it")
+    say(f"Slot       {names.slot} is gone, with its publication")
+    say("Mail       kept. The sweep sends it: remove [kafka] from the workers' settings")
+
+
+def _set_up_stream(settings: Settings, kafka: Kafka, connection: Connection) -> None:
+    names = settings.names
+    require_logical_wal(connection)
+    created = ensure_topics(kafka, names)
+    say(f"Topics     {'created ' + ', '.join(created) if created else 'ready'}")
+    schema.set_streaming(connection, True)
+    slot = slot_status(connection, names)
+    if kafka.connect_url is None and slot.active and not slot.foreign:
+        say(f"Connector  managed elsewhere, and streams from the slot {names.slot}")
+        return
+    ensure_connector(kafka, settings, connection)
+    say(f"Connector  {names.connector} streams from the slot {names.slot}")
+
+
+def _printout(part: Part, settings: Settings) -> str:
+    if part is Part.SQL:
+        return sql_printout(settings.names, streaming=settings.kafka is not None)
+    if settings.kafka is None:
+        raise OperatorError(f"--print {part} needs `brokers` under [kafka].")
+    if part is Part.TOPICS:
+        return topics_printout(settings.kafka, settings.names)
+    return connector_printout(settings.kafka, settings)

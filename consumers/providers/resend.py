@@ -6,7 +6,7 @@ import httpx
 
 from ..message import Message, Unsendable, one_line
 from .contract import Outcome, Result
-from .resend_reply import MAX_NOTE_CHARACTERS, read_reply
+from .resend_reply import MAX_NOTE_CHARACTERS, read_lookup_reply, read_reply
 from .resend_request import request_body
 from .settings import ResendSettings
 from .transport import NOT_SENT, TOTAL_SECONDS, AiohttpTransport, ReplyTooLarge, raw_body
@@ -31,6 +31,7 @@ class ResendProvider:
         self.fingerprint = hashlib.sha256(identity.encode()).hexdigest()[:16]
         self._transport = transport
         self._url = httpx.URL(f"{settings.base_url}/emails")
+        self._lookup_url = httpx.URL(f"{settings.base_url}/domains")
         self._headers = [
             (b"Authorization", f"Bearer {api_key}".encode()),
             (b"Content-Type", b"application/json"),
@@ -45,12 +46,17 @@ class ResendProvider:
         try:
             response = await self._transport.handle_async_request(request)
         except httpx.TransportError as error:
-            return Result(
-                Outcome.TRANSIENT if isinstance(error, NOT_SENT) else Outcome.UNKNOWN,
-                _FAILURE_REASONS.get(type(error), "connection_lost"),
-                note=one_line(str(error)[:MAX_NOTE_CHARACTERS]),
-            )
+            return _failure(error)
         return read_reply(response.status_code, response.headers, raw_body(response))
+
+    async def check(self, timeout_seconds: float) -> Result | None:
+        deadline = {TOTAL_SECONDS: timeout_seconds}
+        request = httpx.Request("GET", self._lookup_url, headers=self._headers, extensions=deadline)
+        try:
+            response = await self._transport.handle_async_request(request)
+        except httpx.TransportError as error:
+            return _failure(error)
+        return read_lookup_reply(response.status_code, response.headers, raw_body(response))
 
     def _request(self, message: Message, timeout_seconds: float) -> httpx.Request:
         # With `stream`, httpx leaves Host and Content-Length to the transport, which is cheaper.
@@ -64,3 +70,11 @@ class ResendProvider:
 
     async def close(self) -> None:
         await self._transport.aclose()
+
+
+def _failure(error: httpx.TransportError) -> Result:
+    return Result(
+        Outcome.TRANSIENT if isinstance(error, NOT_SENT) else Outcome.UNKNOWN,
+        _FAILURE_REASONS.get(type(error), "connection_lost"),
+        note=one_line(str(error)[:MAX_NOTE_CHARACTERS]),
+    )

@@ -30,6 +30,17 @@ def read_reply(status: int, headers: httpx.Headers, body: bytes) -> Result:
     return result
 
 
+def read_lookup_reply(status: int, headers: httpx.Headers, body: bytes) -> Result | None:
+    """None when the key is good. One that may only send is refused by a name of its own."""
+    document = _json_object(body)
+    if status == 401 and document.get("name") == "restricted_api_key":
+        return None
+    if 200 <= status < 300:
+        listed = isinstance(document.get("data"), list)
+        return None if listed else Result(Outcome.BLOCKED, "wrong_endpoint")
+    return read_reply(status, headers, body)
+
+
 def _json_object(body: bytes) -> dict[str, Any]:
     try:
         document = orjson.loads(body)

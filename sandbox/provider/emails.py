@@ -43,7 +43,7 @@ class Emails:
             digest=hashlib.sha256(body).hexdigest(),
         )
         self.ledger.requests.append(request)
-        api_key = headers.get("Authorization", "").removeprefix("Bearer").strip()
+        api_key = _api_key(headers)
         reply = self._refuse_caller(api_key, headers.get("User-Agent"))
         rate_headers = {}
         if reply is None and self.options.rate is not None:
@@ -54,6 +54,16 @@ class Emails:
             reply = await self._handle(request, api_key, body)
         request.status = reply.status if reply else None
         return reply, rate_headers
+
+    def list_domains(self, headers: Mapping[str, str]) -> Reply:
+        """GET /domains, which tries a key without sending."""
+        refusal = self._refuse_caller(_api_key(headers), headers.get("User-Agent"))
+        if refusal:
+            # Outside sending, Resend answers an unknown key as it does a malformed one.
+            return replies.MALFORMED_KEY if refusal is replies.UNKNOWN_KEY else refusal
+        if self.options.send_only:
+            return replies.SEND_ONLY_KEY
+        return replies.success({"object": "list", "has_more": False, "data": []})
 
     def _refuse_caller(self, api_key: str, user_agent: str | None) -> Reply | None:
         if not user_agent:
@@ -114,3 +124,7 @@ class Emails:
         )
         self.ledger.accept(row, body, self.options.max_body_bytes)
         return replies.success({"id": row.id})
+
+
+def _api_key(headers: Mapping[str, str]) -> str:
+    return headers.get("Authorization", "").removeprefix("Bearer").strip()

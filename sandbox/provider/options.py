@@ -13,6 +13,7 @@ class Options(BaseModel):
     latency: float = Field(default=0, ge=0)  # Seconds between a request's arrival and its reply.
     rate: float | None = Field(default=None, gt=0)  # Requests in any sliding second.
     api_keys: list[str] = [DEFAULT_API_KEY]
+    send_only: bool = False  # The keys may send, and look nothing up.
     # Resend documents neither of the next two, so a sender must be safe either way.
     store_errors: bool = False  # A 422 or 500 is kept under its idempotency key, and replayed.
     key_scope: Literal["team", "api_key"] = "team"

@@ -34,6 +34,9 @@ class _Server:
             return web.Response()
         return _response(reply, headers)
 
+    async def domains(self, request: web.Request) -> web.Response:
+        return _response(self._emails.list_domains(request.headers))
+
     async def report(self, request: web.Request) -> web.Response:
         ledger = self._emails.ledger
         match request.match_info["name"]:
@@ -87,6 +90,7 @@ def make_app(options: Options) -> web.Application:
     server = _Server(options)
     app = web.Application(client_max_size=MAX_REQUEST_BYTES)
     app.router.add_post("/emails", server.send)
+    app.router.add_get("/domains", server.domains)
     app.router.add_get("/healthz", _health)
     app.router.add_get("/_sandbox/{name}", server.report)
     app.router.add_post("/_sandbox/{name}", server.command)

@@ -38,3 +38,26 @@ SELECT to_regrole(quote_ident(%(role)s)) IS NOT NULL AS found;
 
 -- name: create_role
 CREATE ROLE {role} NOLOGIN;
+
+-- name: is_streaming
+SELECT streaming AS found FROM sendonce.installation;
+
+-- name: owns_tables
+SELECT pg_has_role(relowner, 'USAGE') AS found
+FROM pg_class
+WHERE oid = 'sendonce.installation'::regclass;
+
+-- name: stamp_by_script
+CREATE TABLE sendonce.schema_version (
+    version_num varchar(32) CONSTRAINT schema_version_pkc PRIMARY KEY
+);
+INSERT INTO sendonce.schema_version VALUES ({version});
+INSERT INTO sendonce.installation (namespace, streaming) VALUES ({namespace}, {streaming});
+
+-- name: create_missing_role
+DO $$
+BEGIN
+    IF to_regrole('{role}') IS NULL THEN
+        CREATE ROLE {role} NOLOGIN;
+    END IF;
+END $$;

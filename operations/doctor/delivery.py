@@ -1,0 +1,54 @@
+"""The workers, and the providers that they send through."""
+
+import asyncio
+from collections.abc import Iterator
+
+from ...consumers.providers.contract import Outcome
+from ...consumers.providers.registry import open_provider
+from ...consumers.providers.settings import ProviderSettings
+from ...consumers.settings import DeliverySettings
+from ...store.connection import Connection
+from ..status import read_status
+from .findings import Finding, failure, ok, warning
+
+_START_ONE = "Start one with `sendonce worker`."
+
+
+def check_workers(connection: Connection) -> Iterator[Finding]:
+    status = read_status(connection)
+    if alive := status.workers["alive"]:
+        yield ok("workers", f"{alive} running.")
+    elif waiting := status.backlog["actionable"]:
+        yield failure("workers", f"None is running, and mail is waiting: {waiting:,}.", _START_ONE)
+    else:
+        yield warning("workers", "None is running.", _START_ONE)
+    for pause in status.pauses:
+        detail = f"They have paused {pause['provider']}: {pause['reason']}."
+        fix = "Remove the cause and it resumes. After `sendonce pause`, run `sendonce resume`."
+        yield warning("workers", detail, fix)
+
+
+async def check_providers(settings: DeliverySettings) -> list[Finding]:
+    if not settings.providers:
+        return [failure("providers", "None is set.", "Add [providers.main] to the settings.")]
+    checks = [_check_provider(name, provider) for name, provider in settings.providers.items()]
+    return list(await asyncio.gather(*checks))
+
+
+async def _check_provider(name: str, settings: ProviderSettings) -> Finding:
+    provider = open_provider(settings)
+    try:
+        problem = await provider.check(settings.timeout_seconds)
+    finally:
+        await provider.close()
+    if problem is None:
+        return ok("providers", f"{name} answers, and accepts the credential.")
+    # The provider's own prose is left out, since it can quote the credential.
+    detail = f"The check of {name} ended with {problem.reason}."
+    if problem.outcome is Outcome.THROTTLED:
+        return warning("providers", detail, "Try again, or lower `requests_per_second`.")
+    if problem.outcome is Outcome.BLOCKED:
+        fix = f"Check the credential and the address under [providers.{name}], and the account."
+    else:
+        fix = f"Check the address under [providers.{name}], the network and the provider's status."
+    return failure("providers", detail, fix)

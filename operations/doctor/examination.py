@@ -1,0 +1,75 @@
+"""Runs every check, in the order in which mail travels."""
+
+import asyncio
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
+
+from ...connectors.settings import ConnectorSettings
+from ...consumers.settings import DeliverySettings
+from ...store.connection import Connection, connect
+from ...store.errors import OperatorError
+from ...store.settings import StoreSettings
+from ...streams.settings import KafkaSettings
+from .database import check_grants, check_schema
+from .delivery import check_providers, check_workers
+from .findings import Finding, attempt, failure, ok, passed, skipped
+from .replication import check_publication, check_slot, check_unused_slot, check_wal_level
+from .stream import check_arrival, check_connector, check_group, check_topics
+
+
+def examine(
+    store: StoreSettings,
+    delivery: DeliverySettings,
+    kafka: KafkaSettings | None = None,
+    connector: ConnectorSettings | None = None,
+) -> list[Finding]:
+    """It blocks, and runs an event loop of its own: from async code, call it in a thread."""
+    with ExitStack() as cleanup:
+        try:
+            connection = cleanup.enter_context(connect(store.database_url))
+            reached = ok("database", f"Postgres {connection.info.server_version // 10_000}.")
+        except OperatorError as error:
+            connection = None
+            reached = failure("database", str(error), "Check the server, and `database_url`.")
+        examination = _Examination(connection, store)
+        examination.findings.append(reached)
+        examination.run(kafka, connector or ConnectorSettings())
+    return examination.findings + asyncio.run(check_providers(delivery))
+
+
+class _Examination:
+    def __init__(self, connection: Connection | None, store: StoreSettings) -> None:
+        self._connection = connection
+        self._store = store
+        self.findings: list[Finding] = []
+
+    def run(self, kafka: KafkaSettings | None, connector: ConnectorSettings) -> None:
+        names = self._store.names
+        self._ask("schema", lambda db: check_schema(db, names))
+        self._ask("grants", lambda db: check_grants(db, names))
+        if kafka is None:
+            self._ask("slot", lambda db: check_unused_slot(db, names))
+        else:
+            self._ask("wal_level", check_wal_level)
+            self._ask("publication", lambda db: check_publication(db, names), "schema")
+            self._ask("slot", lambda db: check_slot(db, names))
+            self.findings += attempt(
+                "connector", lambda: check_connector(connector, self._store, self._connection)
+            )
+            self.findings += attempt("topics", lambda: check_topics(kafka, names))
+            on_the_way = ("schema", "publication", "slot", "connector", "topics")
+            self._ask("arrival", lambda db: check_arrival(db, kafka, names), *on_the_way)
+            self._ask("group", lambda _: check_group(kafka, names), "topics")
+        self._ask("workers", check_workers, "schema")
+
+    def _ask(self, check: str, run: Callable[[Connection], Iterable[Finding]], *needs: str) -> None:
+        connection = self._connection
+        unmet = [
+            need
+            for need in ("database", *needs)
+            if not passed(found for found in self.findings if found.check == need)
+        ]
+        if unmet or connection is None:
+            self.findings.append(skipped(check, f"the {unmet[0]}"))
+        else:
+            self.findings += attempt(check, lambda: run(connection))

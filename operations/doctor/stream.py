@@ -1,0 +1,103 @@
+"""The connector, the topics, and whether a record gets from the outbox to Kafka."""
+
+from collections.abc import Iterator
+from uuid import uuid4
+
+from ...connectors.config import connector_config
+from ...connectors.connect_api import ConnectApi
+from ...connectors.settings import ConnectorSettings
+from ...store.connection import Connection
+from ...store.settings import Names, StoreSettings
+from ...streams.probe import time_arrival
+from ...streams.settings import KafkaSettings
+from ...streams.topics import consumer_lag, group_size, missing_topics
+from .database import QUERIES, check_login
+from .findings import RUN_SETUP, Finding, failure, ok, warning
+
+_ARRIVAL_SECONDS = 10
+
+
+def check_connector(
+    settings: ConnectorSettings, store: StoreSettings, connection: Connection | None
+) -> Iterator[Finding]:
+    names = store.names
+    if settings.connect_url is None:
+        fix = "Set `connect_url` under [kafka], unless someone else runs the connector."
+        yield warning("connector", "Kafka Connect was not asked for its state.", fix)
+        return
+    with ConnectApi(settings, names) as api:
+        config, status = api.config(), api.status()
+    if config is None:
+        yield failure("connector", f"Kafka Connect has no connector {names.connector}.", RUN_SETUP)
+        return
+    if status.running:
+        yield ok("connector", f"{names.connector} is RUNNING.")
+    else:
+        state = status.task_state or "without a task" if status.state == "RUNNING" else status.state
+        detail = f"The connector {names.connector} is {state}. {status.problem or ''}"
+        yield failure("connector", detail, RUN_SETUP)
+    if connection:
+        yield from _check_its_login(connection, names, config.get("database.user", ""))
+
+    # Its address and login are left out: `setup` often runs with other ones than `doctor`.
+    changed = [
+        key
+        for key, value in connector_config(settings, store).items()
+        if not key.startswith("database.") and config.get(key) != value
+    ]
+    if changed:
+        detail = f"Its config differs from this release's in {', '.join(changed)}."
+        yield warning("connector", detail, RUN_SETUP)
+
+
+def _check_its_login(connection: Connection, names: Names, login: str) -> Iterator[Finding]:
+    # A config provider's reference names no role. The arrival check covers that case.
+    role = connection.execute(QUERIES["role"], {"role": login}).fetchone()
+    if role is None:
+        return
+    yield from check_login(connection, names, "connector", login)
+    if not role["may_replicate"]:
+        fix = f'Run ALTER ROLE "{login}" REPLICATION; (on RDS, grant it rds_replication).'
+        yield warning("grants", f"Debezium's login {login} lacks REPLICATION.", fix)
+
+
+def check_topics(settings: KafkaSettings, names: Names) -> Iterator[Finding]:
+    if missing := missing_topics(settings, names):
+        detail = f"Kafka has no topic {', '.join(missing)}, or this login may not see it."
+        yield failure("topics", detail, f"{RUN_SETUP} `setup --print topics` has the ACLs.")
+    else:
+        yield ok("topics", "All exist.")
+
+
+def check_arrival(
+    connection: Connection,
+    settings: KafkaSettings,
+    names: Names,
+    patience: float = _ARRIVAL_SECONDS,
+) -> Iterator[Finding]:
+    """Debezium says RUNNING while it retries for ever, so send a record that is no mail."""
+    token = uuid4()
+
+    def send() -> None:
+        with connection.transaction():
+            connection.execute(QUERIES["probe"], {"token": token})
+
+    seconds = time_arrival(settings, names, str(token), send, patience)
+    if seconds is None:
+        yield failure(
+            "arrival",
+            f"A test record did not get from the outbox to Kafka in {patience:g} s.",
+            "See Connect's log: it may be far behind, write to another cluster, or lack Write on "
+            "the topics. Meanwhile the sweep sends the mail.",
+        )
+    else:
+        yield ok("arrival", f"A test record got from the outbox to Kafka in {seconds:.2f} s.")
+
+
+def check_group(settings: KafkaSettings, names: Names) -> Iterator[Finding]:
+    group = names.consumer_group
+    if members := group_size(settings, names):
+        yield ok("group", f"{members} in {group}, with a lag of {consumer_lag(settings, names):,}.")
+    else:
+        fix = "Start a worker with the [kafka] settings. If one runs, see its `stream.waiting` log."
+        yield warning("group", f"No worker is in the group {group}.", fix)

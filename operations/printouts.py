@@ -1,0 +1,75 @@
+"""What `setup` would make, as text for the people who own the database, Kafka or Connect."""
+
+import json
+import shlex
+
+from ..connectors.config import connector_config
+from ..connectors.publication import publication_sql
+from ..connectors.settings import ConnectorSettings
+from ..store.schema import installation_script
+from ..store.settings import Names, StoreSettings
+from ..streams.settings import KafkaSettings
+from ..streams.topics import wanted_topics
+
+_PASSWORD = "<password>"
+
+
+def sql_printout(names: Names, streaming: bool) -> str:
+    application, worker = names.role("application"), names.role("worker")
+    lines = [
+        f"-- sendonce, for the namespace {names.namespace}. Run it with psql -v ON_ERROR_STOP=1",
+        "-- in a UTF8 database that has no sendonce schema.",
+        "SET client_encoding = 'UTF8';",
+        "BEGIN;",
+        installation_script(names, streaming),
+        publication_sql(names).as_string() if streaming else "",
+        "COMMIT;",
+        "",
+        "-- Then the logins:",
+        f"-- GRANT {application} TO <the application's login>;",
+        f"-- CREATE ROLE sendonce LOGIN PASSWORD '{_PASSWORD}' IN ROLE {worker};",
+    ]
+    if streaming:
+        lines += [
+            f"-- CREATE ROLE debezium LOGIN REPLICATION PASSWORD '{_PASSWORD}'"
+            f" IN ROLE {names.role('connector')};",
+            "-- The server needs wal_level = logical, and should have a max_slot_wal_keep_size.",
+        ]
+    return "\n".join(lines)
+
+
+def topics_printout(settings: KafkaSettings, names: Names) -> str:
+    cluster = (
+        f"--bootstrap-server {shlex.quote(settings.brokers)} --command-config admin.properties"
+    )
+    lines = ["# admin.properties holds an administrator's TLS and SASL settings, or nothing."]
+    for topic in wanted_topics(settings, names):
+        options = [f"--topic {topic.topic}", f"--partitions {topic.num_partitions}"]
+        if settings.replicas:
+            options.append(f"--replication-factor {settings.replicas}")
+        options += [f"--config {key}={value}" for key, value in (topic.config or {}).items()]
+        lines.append(f"kafka-topics.sh {cluster} --create --if-not-exists {' '.join(options)}")
+
+    def allow(user: str, operation: str, *kinds: str) -> str:
+        resources = " ".join(f"--{kind} {names.namespace}." for kind in kinds)
+        return (
+            f"kafka-acls.sh {cluster} --add --allow-principal {shlex.quote(f'User:{user}')} "
+            f"--operation {operation} --resource-pattern-type prefixed {resources}"
+        )
+
+    return "\n".join(
+        [
+            *lines,
+            "",
+            "# Workers and commands only read, and Connect only writes. Both imply Describe.",
+            "# For `sendonce setup` to make the topics itself, also allow it Create on them.",
+            allow(settings.sasl_username or "<sendonce>", "Read", "topic", "group"),
+            allow("<connect>", "Write", "topic"),
+        ]
+    )
+
+
+def connector_printout(settings: ConnectorSettings, store: StoreSettings) -> str:
+    """The body of a POST to Connect's /connectors."""
+    config = connector_config(settings, store) | {"database.password": _PASSWORD}
+    return json.dumps({"name": store.names.connector, "config": config}, indent=2)
