@@ -38,6 +38,10 @@ class Dispatcher:
     def in_flight(self) -> int:
         return self._in_flight
 
+    @property
+    def first_lease_ends_at(self) -> float:
+        return min((lease.ends_at for lease in self._leases.values()), default=math.inf)
+
     def offer(self, notification_id: str, finished: Callable[[], None]) -> None:
         """Take an ID from the stream. `finished` is called once an outcome for it is durable."""
         self._intake.add(notification_id, Offer([finished]))

@@ -7,6 +7,7 @@ from ..store.database import Database
 from .claims import Claims, Swept
 from .delivery import Delivery
 from .dispatcher import Dispatcher
+from .metrics import MeasuredProvider
 from .providers.registry import open_provider
 from .settings import DeliverySettings
 
@@ -16,7 +17,10 @@ class Sender:
 
     def __init__(self, database: Database, settings: DeliverySettings) -> None:
         self._settings = settings
-        self._providers = {name: open_provider(one) for name, one in settings.providers.items()}
+        self._providers = {
+            name: MeasuredProvider(name, open_provider(one))
+            for name, one in settings.providers.items()
+        }
         self.claims = Claims(database, settings, self._providers)
         self._delivery = Delivery(self.claims, settings, self._providers)
         self.dispatcher = Dispatcher(self.claims, self._delivery.deliver, settings.concurrency)

@@ -2,15 +2,19 @@
 
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any
+from typing import Any, Literal
 
+from ..connectors.slot import SlotStatus, slot_status
 from ..store.connection import Connection
 from ..store.queries import named_queries
+from ..store.settings import Names
 
 _QUERIES = named_queries(__file__, "status")
 
 RECENT = timedelta(minutes=15)
 _MOST_LABELS = 10
+
+SlotState = Literal["active", "inactive", "lost", "missing"]
 
 
 @dataclass(frozen=True)
@@ -19,25 +23,52 @@ class Status:
     quarantine: list[dict[str, Any]]
     closed_last_day: dict[str, int]
     recent_attempts_by_path: dict[str, int]
+    recent_attempts_by_outcome: dict[str, int]
     recent_retries_by_tenant: dict[str, int]
+    recent_quarantines_by_reason: dict[str, int]
+    recent_unreadable_records: int
+    # New mail that the sweep took because the stream had not brought it. None without Kafka.
+    recent_bypassing_stream: int | None
+    # None without Kafka, unless a slot was left behind and still holds WAL back.
+    slot: SlotStatus | None
     workers: dict[str, Any]
     pauses: list[dict[str, Any]]
     paused_tenants: list[str]
 
 
 def read_status(connection: Connection) -> Status:
-    [backlog] = connection.execute(_QUERIES["backlog"])
-    [workers] = connection.execute(_QUERIES["workers"])
-    return Status(
-        backlog=backlog,
-        quarantine=connection.execute(_QUERIES["quarantine"]).fetchall(),
-        closed_last_day=activity(connection, "closed", timedelta(days=1)),
-        recent_attempts_by_path=activity(connection, "started", RECENT),
-        recent_retries_by_tenant=activity(connection, "retried", RECENT),
-        workers=workers,
-        pauses=connection.execute(_QUERIES["pauses"]).fetchall(),
-        paused_tenants=[row["name"] for row in connection.execute(_QUERIES["paused_tenants"])],
-    )
+    with connection.transaction():
+        connection.execute(_QUERIES["stay_quick"])
+        [installation] = connection.execute(_QUERIES["installation"])
+        [backlog] = connection.execute(_QUERIES["backlog"])
+        [workers] = connection.execute(_QUERIES["workers"])
+        streaming = installation["streaming"]
+        slot = slot_status(connection, Names(installation["namespace"]))
+        return Status(
+            backlog=backlog,
+            quarantine=connection.execute(_QUERIES["quarantine"]).fetchall(),
+            closed_last_day=activity(connection, "closed", timedelta(days=1)),
+            recent_attempts_by_path=activity(connection, "started", RECENT),
+            recent_attempts_by_outcome=activity(connection, "finished", RECENT),
+            recent_retries_by_tenant=activity(connection, "retried", RECENT),
+            recent_quarantines_by_reason=activity(connection, "quarantined", RECENT),
+            recent_unreadable_records=sum(activity(connection, "unreadable", RECENT).values()),
+            recent_bypassing_stream=(
+                sum(activity(connection, "recovered", RECENT).values()) if streaming else None
+            ),
+            slot=slot if streaming or (slot.exists and not slot.foreign) else None,
+            workers=workers,
+            pauses=connection.execute(_QUERIES["pauses"]).fetchall(),
+            paused_tenants=[row["name"] for row in connection.execute(_QUERIES["paused_tenants"])],
+        )
+
+
+def slot_state(slot: SlotStatus) -> SlotState:
+    if not slot.exists or slot.foreign:
+        return "missing"
+    if slot.lost:
+        return "lost"
+    return "active" if slot.active else "inactive"
 
 
 def activity(connection: Connection, measure: str, period: timedelta) -> dict[str, int]:

@@ -9,6 +9,7 @@ from ..store.errors import OperatorError, describe
 from ..store.settings import Names
 from .agent import Agent, Offer, SetAside
 from .logs import LogBudget
+from .metrics import note_lag
 from .settings import KafkaSettings
 from .topics import lag_by_partition
 from .watchdog import Observation, StreamStalled, Watchdog
@@ -115,11 +116,13 @@ class Stream:
         try:
             lag = await asyncio.to_thread(lag_by_partition, self._settings, self._names)
         except OperatorError as problem:
+            note_lag(None)
             self._available = False
             self._excused_until = time.monotonic() + self._patience_seconds
             if self._log_budget.allows(str(problem)):
                 log.warning("stream.waiting", problem=str(problem))
             return None
+        note_lag(lag)
         if not self._available:
             self._available = True
             log.info("stream.broker_available")

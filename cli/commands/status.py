@@ -3,9 +3,11 @@
 from typing import Annotated
 
 import typer
+from rich.filesize import decimal
 
+from ...connectors.slot import SlotStatus
 from ...operations.durations import spoken
-from ...operations.status import Status, count_group, read_status
+from ...operations.status import Status, count_group, read_status, slot_state
 from ...operations.tenants import DEFAULTS
 from ...store.errors import OperatorError
 from ..output import AsJson, counted, print_fields, report, say
@@ -43,6 +45,7 @@ def _print(state: Status) -> None:
             + (f", last sweep {last_sweep} ago" if last_sweep else ""),
             "Queued": queued or "none",
             "Oldest sendable": spoken(backlog["oldest_actionable_seconds"]),
+            "Sendable now": backlog["actionable"] or None,
             "Attempting": backlog["attempting"],
             "Dead letters": counted({row["reason"]: row["count"] for row in state.quarantine})
             or "none",
@@ -50,11 +53,19 @@ def _print(state: Status) -> None:
             "Attempts, 15 min": counted(
                 {f"by {path}": count for path, count in state.recent_attempts_by_path.items()}
             ),
+            "Outcomes, 15 min": counted(state.recent_attempts_by_outcome),
+            "Quarantined, 15 min": counted(state.recent_quarantines_by_reason),
             "Retries, 15 min": counted(
                 {f"for {tenant}": n for tenant, n in state.recent_retries_by_tenant.items()}
             ),
+            "Bypassed stream, 15 min": state.recent_bypassing_stream,
+            "Unreadable, 15 min": state.recent_unreadable_records or None,
+            "Slot": state.slot and slot_state(state.slot),
+            "Retained WAL": state.slot and _retained(state.slot),
         }
     )
+    if state.slot and slot_state(state.slot) != "active":
+        say("Nothing reads the replication slot. Run `sendonce doctor`.", style="bold red")
     for pause in state.pauses:
         scope = f" for {pause['sender_domain']}" if pause["sender_domain"] else ""
         say(f"Provider {pause['provider']} is paused{scope}: {pause['reason']}", style="bold red")
@@ -63,3 +74,10 @@ def _print(state: Status) -> None:
         say(f"{who} paused.", style="bold red")
     if not workers["alive"]:
         say("No worker is running. Start one with `sendonce worker`.", style="bold red")
+
+
+def _retained(slot: SlotStatus) -> str | None:
+    if slot_state(slot) in ("missing", "lost"):
+        return None
+    cap = ", with no cap" if slot.cap_bytes is None else f" of {decimal(slot.cap_bytes)}"
+    return decimal(slot.retained_bytes) + cap

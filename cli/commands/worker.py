@@ -12,10 +12,11 @@ import typer
 import uvloop
 
 from ...consumers.sender import Sender
-from ...store.database import Database
 from ...store.errors import OperatorError
 from ...store.schema import open_installation
+from ..health import Health, WatchedDatabase
 from ..logs import configure_logs
+from ..monitoring import Monitoring
 from ..settings import Kafka, Settings, load_settings
 
 if TYPE_CHECKING:
@@ -38,17 +39,22 @@ def worker() -> None:
     open_installation(settings).close()
     configure_logs(settings.log_level)
     _allow_open_files(4 * settings.concurrency + 256)
+    # Before any mail is claimed, since the port may be taken.
+    monitoring = Monitoring(settings) if settings.monitoring_port else None
     try:
-        uvloop.run(_work(settings))
+        uvloop.run(_work(settings, monitoring))
     except Exception:
         log.exception("worker.failed")
         raise typer.Exit(1) from None
 
 
-async def _work(settings: Settings) -> None:
+async def _work(settings: Settings, monitoring: Monitoring | None) -> None:
     stopping = _stop_on_signal()
-    database = Database(settings.database_url)
+    database = WatchedDatabase(settings.database_url)
     sender = Sender(database, settings)
+    health = Health(sender, database, settings)
+    if monitoring:
+        monitoring.serve(health)
     # The sweep starts first: it needs no broker.
     sending = asyncio.create_task(sender.run())
     log.info("worker.started", namespace=settings.namespace, kafka=settings.kafka is not None)
@@ -58,6 +64,7 @@ async def _work(settings: Settings) -> None:
     _spare_the_collector()
     await asyncio.wait([stopping, *duties], return_when=asyncio.FIRST_COMPLETED)
 
+    health.draining = True
     log.info("worker.draining", in_flight=sender.dispatcher.in_flight)
     if stream:
         stream.pause_intake()
@@ -66,6 +73,7 @@ async def _work(settings: Settings) -> None:
     if stream:
         stream.stop()
     await asyncio.wait(duties)
+    await health.close()
     await sender.close()
     await database.close()
     for duty in duties:
@@ -92,10 +100,13 @@ async def _open_stream(settings: Settings, kafka: Kafka, sender: Sender) -> "Str
     # Faust takes a second to import, and sends are already under way.
     await asyncio.to_thread(importlib.import_module, "...streams.stream", __package__)
     from ...streams.logs import quiet_kafka_logs
+    from ...streams.metrics import JOINED
     from ...streams.stream import Stream
 
     quiet_kafka_logs()
-    return Stream(kafka, settings.names, sender.dispatcher.offer, sender.claims.set_aside)
+    stream = Stream(kafka, settings.names, sender.dispatcher.offer, sender.claims.set_aside)
+    JOINED.set_function(lambda: stream.joined)
+    return stream
 
 
 def _spare_the_collector() -> None:

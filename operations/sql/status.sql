@@ -1,50 +1,113 @@
 -- None of these reads the history: closed mail is counted by the minute, in `activity`.
 
+-- name: stay_quick
+-- As in planning.sql: a queue outgrows its statistics, and a scan would then read the history.
+SET LOCAL enable_seqscan = off;
+SET LOCAL jit = off;
+SET LOCAL statement_timeout = '30s';
+
+-- name: installation
+SELECT namespace, streaming FROM sendonce.installation;
+
 -- name: backlog
+-- Mail is actionable when it is due, and neither a pause nor its tenant's own limits hold it.
 WITH moment AS (
     SELECT sendonce.clock() AS now
 ),
-new AS (
-    SELECT count(*) AS count, min(due_at) AS oldest
+pauses AS MATERIALIZED (
+    SELECT provider, sender_domain, bool_or(fingerprint = fingerprints[1]) AS is_default
+    FROM moment, sendonce.provider_troubles
+    JOIN sendonce.workers ON fingerprint = ANY (fingerprints)
+    WHERE paused_at IS NOT NULL AND swept_at > now - interval '15 seconds'
+    GROUP BY provider, sender_domain
+    UNION ALL
+    -- The default provider's name is not stored, so it is known to be paused only if all are.
+    SELECT name, '', NOT EXISTS (SELECT FROM sendonce.providers WHERE NOT paused)
+    FROM sendonce.providers
+    WHERE paused
+),
+lanes AS MATERIALIZED (
+    SELECT
+        lane.id,
+        lane.priority,
+        lane.ready_at,
+        budget.claim_room,
+        lane.ready_at <= now AND coalesce(budget.claim_room > 0, true) AND NOT EXISTS (
+            SELECT FROM pauses
+            WHERE pauses.sender_domain IN ('', lane.sender_domain)
+                AND (pauses.provider = ANY (lane.route) OR lane.route = '{}' AND is_default)
+        ) AS is_open,
+        -- Its last claim emptied its bucket, so its own rate is what makes the queue.
+        coalesce(budget.claim_room IS NOT NULL AND meter.claim_tokens < 1, false) AS at_its_rate
+    FROM moment
+    CROSS JOIN sendonce.lanes AS lane
+    LEFT JOIN LATERAL sendonce.tenant_budget(lane.tenant, now) AS budget ON true
+    LEFT JOIN sendonce.tenant_meters AS meter ON meter.tenant = lane.tenant
+),
+places AS (
+    SELECT
+        'new' AS place,
+        priority,
+        count(*) AS count,
+        count(*) AS actionable,
+        min(due_at) AS actionable_since,
+        min(due_at) AS oldest
     FROM sendonce.notifications
     WHERE place = 'new'
-),
-timers AS (
+    GROUP BY priority
+    UNION ALL
     SELECT
-        count(*) FILTER (WHERE state = 'attempting') AS attempting,
-        count(*) FILTER (WHERE state = 'queued') AS count,
-        count(*) FILTER (WHERE due_at <= (SELECT now FROM moment)) AS due,
-        min(due_at) FILTER (WHERE due_at <= (SELECT now FROM moment)) AS oldest
+        CASE state WHEN 'attempting' THEN 'attempting' ELSE 'timer' END,
+        priority,
+        count(*),
+        count(*) FILTER (WHERE due_at <= (SELECT now FROM moment)),
+        min(due_at) FILTER (WHERE due_at <= (SELECT now FROM moment)),
+        NULL
     FROM sendonce.notifications
     WHERE place = 'timer'
-),
--- A lane whose turn is yet to come is held by its tenant's own limits: no worker could help it.
-lanes AS (
+    GROUP BY state, priority
+    UNION ALL
     SELECT
-        coalesce(sum(mail.count), 0)::bigint AS count,
-        coalesce(sum(mail.count) FILTER (WHERE ready_at <= now), 0)::bigint AS due,
-        min(mail.oldest) FILTER (WHERE ready_at <= now) AS oldest_due,
-        min(mail.oldest) AS oldest
-    FROM moment, sendonce.lanes, LATERAL (
-        SELECT count(*) AS count, min(due_at) AS oldest
+        'lane',
+        priority,
+        count,
+        CASE WHEN NOT is_open THEN 0 WHEN at_its_rate THEN least(count, claim_room) ELSE count END,
+        CASE WHEN is_open THEN greatest(oldest, CASE WHEN at_its_rate THEN ready_at END) END,
+        oldest
+    FROM lanes
+    JOIN (
+        SELECT lane_id AS id, count(*) AS count, min(due_at) AS oldest
         FROM sendonce.notifications
-        WHERE place = 'lane' AND lane_id = lanes.id
-    ) AS mail
+        WHERE place = 'lane'
+        GROUP BY lane_id
+    ) AS mail USING (id)
+),
+ages AS (
+    SELECT priority, date_part('epoch', now - min(actionable_since)) AS seconds
+    FROM moment, unnest(enum_range(NULL::sendonce.priority)) AS levels (priority)
+    LEFT JOIN places USING (priority)
+    GROUP BY priority, now
 )
 SELECT
-    new.count + timers.count + lanes.count AS queued,
-    timers.attempting,
-    new.count AS new,
-    timers.count AS scheduled,
-    lanes.count AS waiting_for_budget,
-    new.count + timers.due + lanes.due AS actionable,
-    date_part('epoch', now - least(new.oldest, timers.oldest, lanes.oldest_due))
-        AS oldest_actionable_seconds,
-    date_part('epoch', now - lanes.oldest) AS oldest_waiting_seconds
-FROM moment, new, timers, lanes;
+    coalesce(sum(count) FILTER (WHERE place <> 'attempting'), 0)::bigint AS queued,
+    coalesce(sum(count) FILTER (WHERE place = 'attempting'), 0)::bigint AS attempting,
+    coalesce(sum(count) FILTER (WHERE place = 'new'), 0)::bigint AS new,
+    coalesce(sum(count) FILTER (WHERE place = 'timer'), 0)::bigint AS scheduled,
+    coalesce(sum(count) FILTER (WHERE place = 'lane'), 0)::bigint AS waiting_for_budget,
+    coalesce(sum(actionable), 0)::bigint AS actionable,
+    (SELECT max(seconds) FROM ages) AS oldest_actionable_seconds,
+    (SELECT json_object_agg(priority, seconds ORDER BY priority) FROM ages)
+        AS oldest_actionable_by_priority,
+    date_part('epoch', (SELECT now FROM moment) - min(oldest) FILTER (WHERE place = 'lane'))
+        AS oldest_waiting_seconds
+FROM places;
 
 -- name: quarantine
-SELECT reason, count(*) AS count, count(*) FILTER (WHERE in_doubt) AS in_doubt
+SELECT
+    reason,
+    count(*) AS count,
+    count(*) FILTER (WHERE in_doubt) AS in_doubt,
+    date_part('epoch', sendonce.clock() - min(closed_at)) AS oldest_seconds
 FROM sendonce.notifications
 WHERE state = 'quarantined' AND closed_at IS NOT NULL
 GROUP BY reason

@@ -1,0 +1,20 @@
+"""Fills a database with a day of closed mail, far faster than sending it would."""
+
+from bench.rig import Run
+from sendonce.store.queries import named_queries
+
+_QUERIES = named_queries(__file__, "history")
+
+
+def store_history(run: Run, count: int) -> None:
+    """Mail of `tenant-0` to `tenant-999`, about 1% of it quarantined, with short bodies.
+
+    Its IDs are random, not derived from its keys.
+    """
+    with run.db.transaction():
+        run.db.execute("SET LOCAL work_mem = '256MB'; SET LOCAL jit = off")
+        run.db.execute(_QUERIES["plan"], {"count": count})
+        for table in ("identities", "notifications", "contents", "evidence", "activity"):
+            run.db.execute(_QUERIES[table])
+    run.db.execute(_QUERIES["analyse"])
+    run.db.execute("ANALYZE sendonce.identities, sendonce.contents, sendonce.evidence")

@@ -1,0 +1,46 @@
+"""What one worker measures of its own deliveries."""
+
+import time
+
+from prometheus_client import Counter, Gauge, Histogram
+
+from .message import Message
+from .providers.contract import Outcome, Provider, Result
+
+REQUESTS = Histogram(
+    "sendonce_provider_request_seconds",
+    "This worker's requests to a provider, by outcome.",
+    ["provider", "outcome"],
+    buckets=(0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30),
+)
+IN_FLIGHT = Gauge("sendonce_worker_in_flight", "Notifications in this worker's hands.")
+DATABASE_ERRORS = Counter("sendonce_worker_database_errors", "This worker's failed statements.")
+
+
+class MeasuredProvider:
+    """A provider whose requests are counted and timed."""
+
+    def __init__(self, name: str, provider: Provider) -> None:
+        self._provider = provider
+        # Made up front: a lookup by label costs more than an observation, and rate() needs a zero.
+        self._requests = {outcome: REQUESTS.labels(name, outcome) for outcome in Outcome}
+
+    @property
+    def fingerprint(self) -> str:
+        return self._provider.fingerprint
+
+    @property
+    def key_window_seconds(self) -> float:
+        return self._provider.key_window_seconds
+
+    async def send(self, message: Message, timeout_seconds: float) -> Result:
+        began, outcome = time.monotonic(), Outcome.UNKNOWN
+        try:
+            result = await self._provider.send(message, timeout_seconds)
+            outcome = result.outcome
+            return result
+        finally:
+            self._requests[outcome].observe(time.monotonic() - began)
+
+    async def close(self) -> None:
+        await self._provider.close()

@@ -1,0 +1,119 @@
+"""`Status` as Prometheus gauges. Every worker reports the same values, so take their max()."""
+
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import get_args
+
+from prometheus_client.core import GaugeMetricFamily
+
+from ..connectors.slot import SlotStatus
+from .status import SlotState, Status, slot_state
+
+_MOST_TENANTS = 5
+_PLACES = ("new", "scheduled", "waiting_for_budget", "attempting")
+
+
+@dataclass(frozen=True)
+class _Gauge:
+    name: str
+    meaning: str
+    # One number, or a number for each value of the labels.
+    values: float | Mapping[str, float] | Mapping[tuple[str, ...], float]
+    labels: list[str] = field(default_factory=list)
+
+
+def status_metrics(namespace: str, status: Status | None) -> Iterator[GaugeMetricFamily]:
+    """With no status, only the gauge that says so: a stale or zero value would mislead."""
+    gauges = [_Gauge("status_up", "1 if the database gave its status.", status is not None)]
+    if status:
+        gauges += [*_backlog(status), *_failures(status), *_pauses(status), *_stream(status)]
+    for gauge in gauges:
+        labels = ["installation", *gauge.labels]
+        family = GaugeMetricFamily(f"sendonce_{gauge.name}", gauge.meaning, labels=labels)
+        values = gauge.values if isinstance(gauge.values, Mapping) else {(): gauge.values}
+        for key, value in values.items():
+            family.add_metric([namespace, *([key] if isinstance(key, str) else key)], value)
+        yield family
+
+
+def _backlog(status: Status) -> Iterator[_Gauge]:
+    backlog, last_sweep = status.backlog, status.workers["last_sweep_seconds"]
+    places = {place: backlog[place] for place in _PLACES}
+    ages = {name: age or 0 for name, age in backlog["oldest_actionable_by_priority"].items()}
+    yield _Gauge("open_mail", "Mail that is not closed.", places, ["place"])
+    yield _Gauge(
+        "actionable_mail", "Due mail that no pause or tenant's limit holds.", backlog["actionable"]
+    )
+    yield _Gauge("oldest_actionable_seconds", "Its longest wait.", ages, ["priority"])
+    yield _Gauge("workers", "Workers that swept in the last 15 seconds.", status.workers["alive"])
+    yield _Gauge(
+        "last_sweep_seconds",
+        "Time since any worker swept.",
+        math.inf if last_sweep is None else last_sweep,
+    )
+    yield _Gauge("closed_last_day", "Mail closed in 24 hours.", status.closed_last_day, ["state"])
+    yield _Gauge(
+        "recent_attempts", "Attempts in 15 minutes.", status.recent_attempts_by_path, ["via"]
+    )
+
+
+def _failures(status: Status) -> Iterator[_Gauge]:
+    for name, column, meaning in (
+        ("quarantined_mail", "count", "Dead letters that wait for a decision."),
+        ("oldest_quarantined_seconds", "oldest_seconds", "The age of the oldest dead letter."),
+    ):
+        by_reason = {row["reason"]: row[column] for row in status.quarantine}
+        yield _Gauge(name, meaning, by_reason, ["reason"])
+    quarantines, outcomes = status.recent_quarantines_by_reason, status.recent_attempts_by_outcome
+    retries = dict(itertools.islice(status.recent_retries_by_tenant.items(), _MOST_TENANTS))
+    yield _Gauge("recent_quarantines", "Quarantines in 15 minutes.", quarantines, ["reason"])
+    yield _Gauge("recent_outcomes", "Results of attempts in 15 minutes.", outcomes, ["outcome"])
+    yield _Gauge("recent_retries", "Retries in 15 minutes, top tenants only.", retries, ["tenant"])
+
+
+def _pauses(status: Status) -> Iterator[_Gauge]:
+    # Sender domains are unbounded, so their pauses are taken together.
+    longest: dict[tuple[str, ...], float] = defaultdict(float)
+    by_operator: dict[str, float] = {}
+    for pause in status.pauses:
+        if pause["reason"] == "paused_by_operator":
+            by_operator[pause["provider"]] = 1
+            continue
+        scope = "domain" if pause["sender_domain"] else "provider"
+        key = (pause["provider"], scope, pause["reason"])
+        longest[key] = max(longest[key], pause["seconds"])
+    yield _Gauge(
+        "provider_paused_seconds",
+        "How long failures have kept a provider, or a sender domain there, paused.",
+        longest,
+        ["provider", "scope", "reason"],
+    )
+    yield _Gauge("provider_paused_by_operator", "1 while it is.", by_operator, ["provider"])
+    yield _Gauge("paused_tenants", "Operators' pauses of tenants.", len(status.paused_tenants))
+
+
+def _stream(status: Status) -> Iterator[_Gauge]:
+    if status.recent_bypassing_stream is not None:
+        yield _Gauge(
+            "recent_bypassing_stream",
+            "New mail in 15 minutes that the stream did not bring in time.",
+            status.recent_bypassing_stream,
+        )
+        yield _Gauge(
+            "recent_unreadable_records",
+            "Kafka records set aside in 15 minutes.",
+            status.recent_unreadable_records,
+        )
+    if status.slot:
+        yield from _slot(status.slot)
+
+
+def _slot(slot: SlotStatus) -> Iterator[_Gauge]:
+    states = {state: state == slot_state(slot) for state in get_args(SlotState)}
+    cap = math.inf if slot.cap_bytes is None else slot.cap_bytes
+    yield _Gauge("slot_state", "1 for the replication slot's state.", states, ["state"])
+    yield _Gauge("slot_retained_bytes", "WAL that the slot holds back.", slot.retained_bytes)
+    yield _Gauge("slot_cap_bytes", "max_slot_wal_keep_size.", cap)
