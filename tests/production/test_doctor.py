@@ -1,0 +1,98 @@
+"""`doctor` names each cause, and `setup` repairs what it can."""
+
+import pytest
+
+from sendonce.connectors.connect_api import ConnectApi
+from sendonce.connectors.settings import ConnectorSettings
+from sendonce.connectors.slot import slot_status
+from sendonce.operations.doctor.stream import check_arrival
+from sendonce.sandbox.stack.postgres import Postgres
+from sendonce.sandbox.stack.processes import free_port, wait_until
+from sendonce.streams.clients import admin_client
+from sendonce.streams.settings import KafkaSettings
+from sendonce.streams.topics import missing_topics
+from tests.production.checking import diagnose, failed, streams_one
+
+
+@pytest.fixture(scope="module")
+def postgres():
+    """A server whose slots are lost after a few WAL files."""
+    with Postgres({"max_slot_wal_keep_size": "96MB"}) as server:
+        yield server
+
+
+def test_setup_repairs_a_connector_a_slot_and_a_topic(
+    pipeline, kafka, kafka_connect, store, db, records, provider
+):
+    names, broker = store.names, KafkaSettings(brokers=kafka.brokers)
+
+    def slot_is_lost():
+        db.execute("SELECT pg_logical_emit_message(false, 'filler', ''), pg_switch_wal()")
+        db.execute("CHECKPOINT")
+        return slot_status(db, names).lost
+
+    with ConnectApi(ConnectorSettings(connect_url=kafka_connect.url), names) as api:
+        api.stop()
+    [arrival] = check_arrival(db, broker, names, patience=1)
+    assert arrival.health == "failed"
+    wait_until(slot_is_lost, "the slot to be lost")
+    with admin_client(broker) as (admin, _):
+        admin.delete_topics([names.dead_letters_topic])[names.dead_letters_topic].result()
+    wait_until(lambda: missing_topics(broker, names), "the topic to go")
+
+    found = diagnose(pipeline)
+    assert failed(found) == {"connector", "slot", "topics"}
+    assert "is STOPPED" in found["connector"]
+    assert "is lost" in found["slot"]
+    assert f"no topic {names.dead_letters_topic}" in found["topics"]
+    assert found["providers"].startswith("ok")
+
+    pipeline.run("setup")
+    streams_one(pipeline, records, "after the repair")
+    found = diagnose(pipeline)
+    assert all(text.startswith("ok") for text in found.values()), found
+    assert "arrival" in found
+    assert len(provider.requests()) == 1
+    assert db.execute("SELECT topic FROM sendonce.outbox").fetchall() == [
+        {"topic": "notifications"}
+    ]
+
+
+def test_missing_grants_and_a_wrong_key_are_named_together(installation, store, db, provider):
+    role = store.names.role
+    db.execute(f"REVOKE EXECUTE ON FUNCTION sendonce.enqueue FROM {role('application')}")
+    db.execute(f"REVOKE SELECT ON sendonce.workers FROM {role('worker')}")
+    db.execute(f"REVOKE USAGE ON SCHEMA sendonce FROM {role('connector')}")
+
+    found = diagnose(installation, providers__main__api_key="re_MARKER")
+
+    assert failed(found) == {"grants", "providers"}
+    assert f"{role('application')} lacks EXECUTE on sendonce.enqueue." in found["grants"]
+    assert f"{role('worker')} lacks SELECT on sendonce.workers." in found["grants"]
+    assert f"{role('connector')} lacks USAGE on sendonce." in found["grants"]
+    assert "bad_api_key" in found["providers"]
+    assert "MARKER" not in str(found)
+    assert provider.requests() == []
+
+
+def test_a_send_only_key_is_healthy_and_a_warning_is_no_failure(installation, provider):
+    provider.configure(send_only=True)
+    printed = installation.run("doctor").stdout
+    assert "main answers, and accepts the credential" in printed
+    assert "Fix: Start one with `sendonce worker`." in printed
+    assert printed.endswith("Failures: 0. Warnings: 1.\n")
+
+
+def test_a_dead_database_hides_no_other_check(installation):
+    nobody = f"127.0.0.1:{free_port()}"
+    found = diagnose(
+        installation,
+        database_url=f"postgresql://shop:MARKER@{nobody}/shop",
+        providers__spare__api_key="re_spare",
+        providers__spare__base_url=f"http://{nobody}",
+    )
+    assert failed(found) == {"database", "providers"}
+    assert found["schema"].startswith("skipped")
+    assert "ok: main answers" in found["providers"]
+    assert "spare ended with connect_failed" in found["providers"]
+    assert "MARKER" not in str(found)
