@@ -1,6 +1,7 @@
 """Real services, started once for the whole run, and a fresh database for each test."""
 
 import itertools
+from contextlib import nullcontext
 
 import pytest
 from hypothesis import settings as hypothesis_settings
@@ -15,6 +16,7 @@ from sendonce.sandbox.stack.postgres import Postgres
 from sendonce.store import schema
 from sendonce.store.connection import connect
 from sendonce.store.settings import StoreSettings
+from tests.deploy.containers import running_containers
 from tests.records import Records
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -23,21 +25,32 @@ hypothesis_settings.load_profile("seeded")
 _numbers = itertools.count(1)
 
 
+def pytest_addoption(parser):
+    parser.addoption("--docker", action="store_true", help="use docker-compose.yml's services")
+
+
 @pytest.fixture(scope="session")
-def postgres():
-    with Postgres() as server:
+def containers(pytestconfig):
+    """The running compose file under --docker, and otherwise None."""
+    with running_containers() if pytestconfig.getoption("docker") else nullcontext() as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def postgres(containers):
+    with containers.postgres if containers else Postgres() as server:
         yield server
 
 
 @pytest.fixture(scope="session")
-def kafka():
-    with Kafka() as broker:
+def kafka(containers):
+    with containers.kafka if containers else Kafka() as broker:
         yield broker
 
 
 @pytest.fixture(scope="session")
-def kafka_connect(kafka):
-    with Connect(kafka.brokers) as worker:
+def kafka_connect(containers, kafka):
+    with containers.connect if containers else Connect(kafka.brokers) as worker:
         yield worker
 
 
@@ -102,8 +115,9 @@ def installation(plain_settings, tmp_path):
 
 
 @pytest.fixture
-def pipeline(plain_settings, store, db, kafka, kafka_connect, tmp_path):
+def pipeline(plain_settings, store, db, kafka, kafka_connect, containers, tmp_path):
     """The whole pipeline, set up, with the sweep's recovery of new mail out of reach."""
+    route = {"connector_database_url": containers.inner_url(db.info.dbname)} if containers else {}
     settings = plain_settings | {
         "recovery_seconds": 86_400,
         "kafka": {
@@ -111,9 +125,10 @@ def pipeline(plain_settings, store, db, kafka, kafka_connect, tmp_path):
             "connect_url": kafka_connect.url,
             "partitions": 4,
             "session_timeout_seconds": 6,
+            **route,
         },
     }
     with Installation(settings, tmp_path) as ours:
         ours.run("setup")
         yield ours
-    remove_connector(ConnectorSettings(connect_url=kafka_connect.url), store, db)
+    remove_connector(ConnectorSettings(connect_url=kafka_connect.url, **route), store, db)

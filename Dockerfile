@@ -1,0 +1,14 @@
+FROM python:3.13.11-slim-bookworm AS build
+WORKDIR /source
+COPY . .
+RUN python -m venv /opt/sendonce \
+    && /opt/sendonce/bin/pip install --no-cache-dir --constraint constraints.txt .
+
+FROM python:3.13.11-slim-bookworm
+RUN useradd --uid 10001 --user-group --no-create-home --home-dir /tmp sendonce
+COPY --from=build /opt/sendonce /opt/sendonce
+ENV PATH=/opt/sendonce/bin:$PATH \
+    PYTHONUNBUFFERED=1
+# By number, so that Kubernetes can tell that it is not root.
+USER 10001:10001
+CMD ["sendonce", "worker"]
