@@ -96,3 +96,17 @@ def _normal_address(address: str) -> str:
     if "." not in checked.ascii_domain:
         raise EmailNotValidError("The part after the @-sign needs a period.")
     return f"{local_part}@{checked.ascii_domain}"
+
+
+def allowed_form(entry: str) -> str:
+    """An address, or a domain with or without its @, as `are_allowed` compares it."""
+    local_part, _, domain = entry.strip().rpartition("@")
+    try:
+        mailbox = parse_mailbox(f"{local_part or 'anyone'}@{domain}")
+    except Unsendable:
+        raise ValueError("each entry must be an address or an @domain") from None
+    return mailbox.address.lower() if local_part not in ("", "*") else f"@{mailbox.domain}"
+
+
+def are_allowed(recipients: list[str], allowed: frozenset[str]) -> bool:
+    return all(one in allowed or one[one.rindex("@") :] in allowed for one in recipients)

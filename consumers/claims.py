@@ -35,6 +35,7 @@ class Lease:
     tenant: str
     token: str
     via: str
+    template_id: int | None
     heavy_bytes: int
     extra_seconds: float
     # On the monotonic clock, counted from before the database call, so it errs on the early side.
@@ -43,7 +44,9 @@ class Lease:
     attempt_id: str | None
     provider: str | None
     email: dict[str, Any] | None
-    access: str | None  # JSON text
+    # Both are JSON text. Parsed with the claim, one caller's odd number would fail every mail.
+    access: str | None
+    data: str | None
     on_recorded: list[Callable[[], None]] = field(default_factory=list)
 
 
@@ -54,6 +57,7 @@ class Unsent:
     outcome: str
     reason: str
     note: str | None = None
+    size: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +73,7 @@ class Claim:
 class Swept:
     more: bool
     overdue: bool
+    scan_seconds: float
     next_turn: float | None
 
 
@@ -105,11 +110,10 @@ class Claims:
         claim, contents = answer["claim"], answer["contents"]
         leases = []
         for handout in claim["handouts"]:
-            email, access = contents.get(handout["id"], (None, None))
+            email, access, data = contents.get(handout["id"], (None, None, None))
             ends_at = asked_at + self._lease_seconds + handout["extra_seconds"]
-            leases.append(
-                Lease(**handout, token=token, ends_at=ends_at, email=email, access=access)
-            )
+            content = {"email": email, "access": access, "data": data}
+            leases.append(Lease(**handout, **content, token=token, ends_at=ends_at))
         again, missing = set(claim["again"]), set(claim["missing"])
         return Claim(leases, again, missing, claim["recovered"], claim["next_turn"])
 
@@ -151,7 +155,12 @@ class Claims:
                 row["retry_after_seconds"] = result.retry_after_seconds
                 row["domain_only"] = result.domain_only
                 row["needs_decision"] = result.needs_decision
+        else:
+            row["size"] = result.size
         return self._results.submit(row)
+
+    async def template_sources(self, template_id: int) -> dict[str, str | None]:
+        return await self._database.call(_CALLS["template"], {"id": template_id})
 
     async def sweep(self) -> Swept:
         return Swept(**await self._database.insist(_CALLS["sweep"], {"worker": self._worker}))

@@ -2,6 +2,7 @@
 
 import base64
 import re
+from collections.abc import Mapping
 from typing import Any
 
 from .addresses import parse_mailbox
@@ -15,8 +16,13 @@ _MEDIA_TYPE = re.compile(r"[a-z0-9!#$&^_.+-]+/[a-z0-9!#$&^_.+-]+")
 _CONTENT_ID = re.compile(r"[!-;=?-~]+")
 
 
-def compose(notification_id: str, email: dict[str, Any]) -> Message:
-    """Check and normalise an email of the right shape, or raise Unsendable."""
+def compose(
+    notification_id: str, email: dict[str, Any], stored: Mapping[str, bytes] | None = None
+) -> Message:
+    """Check and normalise a rendered email of the right shape, or raise Unsendable.
+
+    `stored` has the content of its stored attachments, by digest.
+    """
     sender = parse_mailbox(email["from"], "from")
     to, cc, bcc = _recipients(email)
     return Message(
@@ -30,7 +36,7 @@ def compose(notification_id: str, email: dict[str, Any]) -> Message:
         text=email.get("text"),
         html=email.get("html"),
         headers=_headers(email.get("headers") or {}),
-        attachments=[_file(attachment) for attachment in email.get("attachments") or ()],
+        attachments=[_file(one, stored or {}) for one in email.get("attachments") or ()],
     )
 
 
@@ -61,8 +67,8 @@ def _headers(headers: dict[str, str]) -> dict[str, str]:
     return {name: one_line(headers[name]) for name in sorted(headers)}
 
 
-def _file(attachment: dict[str, Any]) -> File:
-    filename = one_line(attachment["filename"])
+def _file(attachment: dict[str, Any], stored: Mapping[str, bytes]) -> File:
+    filename, digest = one_line(attachment["filename"]), attachment.get("digest")
     try:
         if not filename:
             raise ValueError("It needs a filename.")
@@ -70,7 +76,7 @@ def _file(attachment: dict[str, Any]) -> File:
             filename=filename,
             content_type=_content_type(filename, attachment.get("content_type") or ""),
             content_id=_content_id(attachment.get("content_id") or ""),
-            content=_content(attachment["content"]),
+            content=stored[digest] if digest else _content(attachment["content"]),
         )
     except ValueError as error:
         note = f"Attachment {filename[:200]!r}: {error}"

@@ -2,13 +2,16 @@
 
 import time
 from collections.abc import Mapping
+from typing import Any
 
 import structlog
 
+from ..outbox.attachments import AttachmentStore
+from .addresses import are_allowed
 from .authorise import Authoriser
 from .claims import Claims, Lease, Unsent
-from .compose import compose
-from .message import Message, Unsendable
+from .message import Message
+from .prepare import Prepared, Preparer
 from .providers.contract import Outcome, Provider, Result
 from .settings import DeliverySettings
 
@@ -17,11 +20,16 @@ log = structlog.get_logger()
 
 class Delivery:
     def __init__(
-        self, claims: Claims, settings: DeliverySettings, providers: Mapping[str, Provider]
+        self,
+        claims: Claims,
+        settings: DeliverySettings,
+        providers: Mapping[str, Provider],
+        attachments: AttachmentStore | None,
     ) -> None:
         self._claims = claims
         self._settings = settings
         self._providers = providers
+        self._preparer = Preparer(claims, attachments)
         self._authoriser = Authoriser(settings.access, settings.concurrency)
 
     async def deliver(self, lease: Lease) -> None:
@@ -41,33 +49,32 @@ class Delivery:
         await self._authoriser.close()
 
     async def _attempt(self, lease: Lease) -> Result | Unsent:
-        message = self._prepare(lease)
-        if isinstance(message, Unsent):
-            return message
-
-        # Plain mail was started by its claim.
-        if lease.attempt_id is None and (refusal := await self._start(lease, message)):
-            return refusal
-
-        return await self._send(lease, message)
-
-    def _prepare(self, lease: Lease) -> Message | Unsent:
-        if lease.email is None:
-            return Unsent("permanent", "content_missing")
         try:
-            return compose(lease.id, lease.email)
-        except Unsendable as problem:
-            return Unsent("permanent", problem.reason, problem.note)
+            prepared = await self._preparer.prepare(lease)
         except Exception:
             log.exception("prepare.crashed", notification_id=lease.id)
             return Unsent("permanent", "internal_error")
+        if isinstance(prepared, Unsent):
+            return prepared
 
-    async def _start(self, lease: Lease, message: Message) -> Unsent | None:
-        needs_access = lease.access is not None
-        if needs_access and (refusal := await self._authoriser.refusal(lease)):
+        allowed = self._settings.allowed_recipients
+        if allowed is not None and not are_allowed(prepared.message.recipients, allowed):
+            return Unsent("refused", "recipient_not_allowed")
+
+        # Plain mail was started by its claim.
+        if lease.attempt_id is None and (refusal := await self._start(lease, prepared)):
             return refusal
-        recipients = [box.address.lower() for box in (*message.to, *message.cc, *message.bcc)]
-        findings = {"recipients": recipients, "authorised": needs_access}
+
+        return await self._send(lease, prepared.message)
+
+    async def _start(self, lease: Lease, prepared: Prepared) -> Unsent | None:
+        findings: dict[str, Any] = {"recipients": prepared.message.recipients}
+        if prepared.rendered:
+            findings["rendered"] = prepared.rendered
+        if lease.access is not None:
+            if refusal := await self._authoriser.refusal(lease):
+                return refusal
+            findings["authorised"] = True
         return await self._claims.start(lease, findings)
 
     async def _send(self, lease: Lease, message: Message) -> Result | Unsent:

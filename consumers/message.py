@@ -38,6 +38,11 @@ class Message:
     headers: dict[str, str] = field(default_factory=dict)
     attachments: list[File] = field(default_factory=list)
 
+    @property
+    def recipients(self) -> list[str]:
+        """Every address in to, cc and bcc, as limits and search compare them."""
+        return [mailbox.address.lower() for mailbox in (*self.to, *self.cc, *self.bcc)]
+
 
 class Unsendable(Exception):
     """The mail can never be sent as it is.

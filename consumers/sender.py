@@ -3,6 +3,7 @@
 import asyncio
 import time
 
+from ..outbox.attachments import AttachmentStore
 from ..store.database import Database
 from .claims import Claims, Swept
 from .delivery import Delivery
@@ -15,14 +16,19 @@ from .settings import DeliverySettings
 class Sender:
     """Create it inside the running loop, and close it when done."""
 
-    def __init__(self, database: Database, settings: DeliverySettings) -> None:
+    def __init__(
+        self,
+        database: Database,
+        settings: DeliverySettings,
+        attachments: AttachmentStore | None = None,
+    ) -> None:
         self._settings = settings
         self._providers = {
             name: MeasuredProvider(name, open_provider(one))
             for name, one in settings.providers.items()
         }
         self.claims = Claims(database, settings, self._providers)
-        self._delivery = Delivery(self.claims, settings, self._providers)
+        self._delivery = Delivery(self.claims, settings, self._providers, attachments)
         self.dispatcher = Dispatcher(self.claims, self._delivery.deliver, settings.concurrency)
         self.swept_at: float | None = None
 
@@ -56,9 +62,9 @@ class Sender:
 
     async def _keep_sweeping(self) -> None:
         while True:
-            began = time.monotonic()
-            if not (await self.sweep_once()).more:
+            swept = await self.sweep_once()
+            if not swept.more:
                 # A long transaction keeps dead index entries around, and sweeps get slow.
                 # Resting in proportion keeps them from eating the database.
-                rest = min(4 * (time.monotonic() - began), 1.0)
+                rest = min(4 * swept.scan_seconds, 1.0)
                 await asyncio.sleep(max(self._settings.sweep_seconds, rest))

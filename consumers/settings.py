@@ -1,9 +1,11 @@
 """Settings of delivery."""
 
-from typing import Annotated, Self
+import re
+from typing import Annotated, Any, Self
 
 from pydantic import (
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
     HttpUrl,
@@ -12,8 +14,10 @@ from pydantic import (
     field_validator,
     model_validator,
 )
+from pydantic_settings import NoDecode
 
 from ..outbox.access import signing_key
+from ..outbox.attachments import AttachmentStore
 from .providers.settings import ProviderSettings
 
 # Lower case, because variables such as SENDONCE_PROVIDERS__MAIN__API_KEY cannot keep a case.
@@ -40,11 +44,48 @@ class AccessSettings(BaseModel):
         return secret
 
 
+class AttachmentSettings(BaseModel):
+    """Where stored attachments are. The keys are the arguments of `AttachmentStore`."""
+
+    model_config = ConfigDict(extra="forbid", hide_input_in_errors=True, str_strip_whitespace=True)
+
+    url: Annotated[str, Field(min_length=1)]
+    endpoint: str | None = None
+    region: str | None = None
+    access_key_id: str | None = None
+    secret_access_key: SecretStr | None = None
+
+    @model_validator(mode="after")
+    def _has_a_usable_url(self) -> Self:
+        self.open("any")
+        return self
+
+    def open(self, namespace: str) -> AttachmentStore:
+        secret = self.secret_access_key and self.secret_access_key.get_secret_value().strip()
+        options = self.model_dump() | {"secret_access_key": secret}
+        return AttachmentStore(**options, namespace=namespace)
+
+
+def _allowed_recipients(given: Any) -> frozenset[str]:
+    # Slow to import, and most commands never need it.
+    from .addresses import allowed_form
+
+    entries = re.findall(r"""[^\s,\[\]"']+""", given) if isinstance(given, str) else given
+    if not isinstance(entries, list | frozenset) or not all(isinstance(e, str) for e in entries):
+        raise ValueError("write a list of addresses and @domains")
+    return frozenset(map(allowed_form, entries))
+
+
 class DeliverySettings(BaseModel):
     model_config = ConfigDict(extra="forbid", hide_input_in_errors=True)
 
     providers: dict[ProviderName, ProviderSettings] = {}
     access: AccessSettings | None = None
+    attachments: AttachmentSettings | None = None
+    # For staging: mail with any other recipient is not sent.
+    allowed_recipients: Annotated[
+        frozenset[str] | None, NoDecode, BeforeValidator(_allowed_recipients)
+    ] = Field(default=None, validate_default=False)
     recovery_seconds: Seconds = 5
     lease_seconds: Annotated[float, Field(gt=0, le=1800)] = 30
     sweep_seconds: Seconds = 0.1

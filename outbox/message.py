@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Annotated, Any, Self
 
 from pydantic import (
+    AfterValidator,
     BeforeValidator,
     ConfigDict,
     Field,
@@ -19,9 +20,12 @@ from pydantic import (
 )
 
 from .headers import Headers
-from .model import MEGABYTE, UNSTORABLE, Model, Text, stored_size
+from .model import MEGABYTE, UNSTORABLE, Model, Text, as_json_value, nests_deeper_than, stored_size
+from .names import Name
 
 MAX_ATTACHMENT_BYTES = 5 * MEGABYTE
+MAX_ATTACHMENTS = 100
+MAX_DATA_DEPTH = 32
 MAX_EMAIL_BYTES = 10 * MEGABYTE
 
 _BASE64_ON_ONE_LINE = re.compile("[A-Za-z0-9+/]*={0,2}")
@@ -56,6 +60,31 @@ def _from_json_form(attachment: Any) -> Any:
     return attachment | {"content": base64.b64decode(content)}
 
 
+def _has(member: str) -> dict[str, Any]:
+    """The JSON Schema for a member that is there and not null."""
+    return {"required": [member], "properties": {member: {"not": {"type": "null"}}}}
+
+
+def _has_none_of(*members: str) -> dict[str, Any]:
+    return {"properties": {member: {"type": "null"} for member in members}}
+
+
+def _checked_data(given: dict[str, Any]) -> dict[str, Any]:
+    if nests_deeper_than(given, MAX_DATA_DEPTH):
+        raise ValueError(f"must nest at most {MAX_DATA_DEPTH} levels deep")
+    return as_json_value(given)
+
+
+Content = Annotated[
+    StrictBytes,
+    PlainSerializer(lambda content: base64.b64encode(content).decode(), when_used="json"),
+    WithJsonSchema(_BASE64_SCHEMA),
+]
+Digest = Annotated[
+    StrictStr,
+    Field(pattern="^(sha256:)?[0-9a-fA-F]{64}$", description="SHA-256, in hex."),
+    AfterValidator(lambda digest: digest.removeprefix("sha256:").lower()),
+]
 Mailbox = Annotated[StrictStr, BeforeValidator(_storable_mailbox)]
 Mailboxes = Annotated[
     str | Sequence[str],
@@ -65,27 +94,41 @@ Mailboxes = Annotated[
 
 
 class Attachment(Model):
-    """A small file kept with the mail. With a `content_id`, HTML can show it by `cid:`."""
+    """A file: small `content` that is kept with the mail, or the `digest` of a stored object.
+
+    With a `content_id`, HTML can show it by `cid:`.
+    """
+
+    model_config = ConfigDict(json_schema_extra={"oneOf": [_has("content"), _has("digest")]})
 
     filename: Text
-    content: Annotated[
-        StrictBytes,
-        PlainSerializer(lambda content: base64.b64encode(content).decode(), when_used="json"),
-        WithJsonSchema(_BASE64_SCHEMA),
-    ]
+    content: Content | None = None
+    digest: Digest | None = None
     content_type: Text | None = None
     content_id: Text | None = None
 
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if (self.content is None) == (self.digest is None):
+            raise ValueError("an attachment needs either content or digest")
+        return self
+
 
 class Email(Model):
-    """One email: at most 10 MB as JSON, with at most 5 MB of attachments."""
+    """One email: a subject with text or html, or a template with data.
+
+    It is at most 10 MB as JSON, with at most 5 MB of attachment content.
+    """
 
     model_config = ConfigDict(
         serialize_by_alias=True,
         json_schema_extra={
-            "anyOf": [
-                {"required": [body], "properties": {body: {"type": "string"}}}
-                for body in ("text", "html")
+            "oneOf": [
+                {
+                    "allOf": [_has("subject"), _has_none_of("template", "data")],
+                    "anyOf": [_has("text"), _has("html")],
+                },
+                {"allOf": [_has("template"), _has_none_of("subject", "text", "html")]},
             ]
         },
     )
@@ -95,11 +138,15 @@ class Email(Model):
     cc: Mailboxes | None = None
     bcc: Mailboxes | None = None
     reply_to: Mailboxes | None = None
-    subject: Text
+    subject: Text | None = None
     text: Text | None = None
     html: Text | None = None
+    template: Name | None = None
+    data: Annotated[dict[str, Any], AfterValidator(_checked_data)] | None = None
     headers: Headers | None = None
-    attachments: list[Annotated[Attachment, BeforeValidator(_from_json_form)]] | None = None
+    attachments: list[Annotated[Attachment, BeforeValidator(_from_json_form)]] | None = Field(
+        default=None, max_length=MAX_ATTACHMENTS
+    )
 
     @classmethod
     def from_document(cls, document: Any) -> Self:
@@ -119,9 +166,18 @@ class Email(Model):
 
     @model_validator(mode="after")
     def _has_a_body_and_fits(self) -> Self:
-        if self.text is None and self.html is None:
+        if self.template is not None:
+            if (self.subject, self.text, self.html) != (None, None, None):
+                raise ValueError(
+                    "an email with a template takes its subject, text and html from it"
+                )
+        elif self.data is not None:
+            raise ValueError("data needs a template")
+        elif self.subject is None:
+            raise ValueError("an email needs a subject, or a template")
+        elif self.text is None and self.html is None:
             raise ValueError("an email needs text or html")
-        if sum(len(file.content) for file in self.attachments or ()) > MAX_ATTACHMENT_BYTES:
+        if sum(len(file.content or b"") for file in self.attachments or ()) > MAX_ATTACHMENT_BYTES:
             raise ValueError("attachments must be at most 5 MB in all")
         if stored_size(self.to_document()) > MAX_EMAIL_BYTES:
             raise ValueError("an email must be at most 10 MB as JSON")

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, StrictStr
+from pydantic_core import to_jsonable_python
 
 MEGABYTE = 1024 * 1024
 
@@ -36,6 +37,19 @@ def storable(value: Any) -> Any:
     if isinstance(value, dict):
         return {storable(name): storable(item) for name, item in value.items()}
     return value
+
+
+def as_json_value(value: Any) -> Any:
+    """Dates, decimals and UUIDs become strings, as JSON would carry them."""
+    return storable(json.loads(json.dumps(value, allow_nan=False, default=to_jsonable_python)))
+
+
+def nests_deeper_than(value: Any, levels: int) -> bool:
+    if isinstance(value, dict):
+        value = value.values()
+    elif not isinstance(value, list | tuple):
+        return False
+    return any(levels == 0 or nests_deeper_than(item, levels - 1) for item in value)
 
 
 def stored_size(value: Any) -> int:

@@ -1,14 +1,12 @@
 """An email with its key and the terms of its delivery."""
 
-import json
 from datetime import UTC, datetime
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, Strict
-from pydantic_core import to_jsonable_python
 
 from .message import Email
-from .model import Model, storable, stored_size
+from .model import Model, as_json_value, stored_size
 from .names import Key, Name, Tenant
 
 MAX_ACCESS_BYTES = 4096
@@ -21,8 +19,7 @@ def _in_utc(time: datetime) -> datetime:
 
 
 def _checked_access(given: dict[str, Any]) -> dict[str, Any]:
-    text = json.dumps(given, allow_nan=False, default=to_jsonable_python)
-    access = storable(json.loads(text))
+    access = as_json_value(given)
     if stored_size(access) > MAX_ACCESS_BYTES:
         raise ValueError("must be at most 4 kB as JSON")
     return access

@@ -31,6 +31,7 @@ _SCHEMA_FILES = (
     "troubles",
     "lanes",
     "start",
+    "start_prepared",
     "claim",
     "record",
     "sweep",

@@ -20,3 +20,8 @@ CALL sendonce.worker_sweep(%(worker)s::jsonb, NULL);
 SELECT sendonce.set_aside_record(
     %(topic)s, %(partition)s::integer, %(offset)s::bigint, %(digest)s, %(problem)s
 );
+
+-- name: template
+SELECT json_build_object('subject', subject, 'text', text, 'html', html)
+FROM sendonce.templates
+WHERE id = %(id)s;

@@ -88,11 +88,11 @@ BEGIN
                 claim_token = token
             FROM unnest(permits) AS permit
             WHERE by_key(n.id, permit.id)
-            RETURNING n.id, n.tenant, n.size, permit.via
+            RETURNING n.id, n.tenant, n.size, n.template_id, permit.via
         )
-        SELECT array_agg(
-            (id, tenant, NULL, NULL, via, heavy_bytes(size), extra_seconds(size))::handout
-        )
+        SELECT array_agg((
+            id, tenant, NULL, NULL, via, template_id, heavy_bytes(size), extra_seconds(size)
+        )::handout)
         INTO handouts
         FROM leased;
     END IF;

@@ -81,16 +81,25 @@ CREATE FUNCTION checked_attachment(field text, attachment jsonb) RETURNS jsonb
 LANGUAGE plpgsql AS $$
 DECLARE
     content text;
+    digest text;
 BEGIN
-    PERFORM reject_unless_object(field, attachment, '{filename,content,content_type,content_id}');
-    content := required_string(field || '.content', attachment -> 'content');
+    PERFORM reject_unless_object(
+        field, attachment, '{filename,content,digest,content_type,content_id}'
+    );
+    digest := optional_string(field || '.digest', attachment -> 'digest');
+    content := optional_string(field || '.content', attachment -> 'content');
     content := replace(replace(content, E'\n', ''), E'\r', '');
-    IF octet_length(content) % 4 <> 0 OR content !~ '^[A-Za-z0-9+/]*={0,2}$' THEN
+    IF (content IS NULL) = (digest IS NULL) THEN
+        PERFORM reject(field, 'needs either content or digest');
+    ELSIF digest !~ '^(sha256:)?[0-9a-fA-F]{64}$' THEN
+        PERFORM reject(field || '.digest', 'must be a SHA-256 in hex');
+    ELSIF octet_length(content) % 4 <> 0 OR content !~ '^[A-Za-z0-9+/]*={0,2}$' THEN
         PERFORM reject(field || '.content', 'must be base64');
     END IF;
     RETURN jsonb_build_object(
         'filename', required_string(field || '.filename', attachment -> 'filename'),
         'content', content,
+        'digest', lower(right(digest, 64)),
         'content_type',
             nullif(optional_string(field || '.content_type', attachment -> 'content_type'), ''),
         'content_id',
@@ -106,6 +115,8 @@ DECLARE
 BEGIN
     IF jsonb_typeof(attachments) <> 'array' THEN
         PERFORM reject('email.attachments', 'must be a list');
+    ELSIF jsonb_array_length(attachments) > 100 THEN
+        PERFORM reject('email.attachments', 'must be at most 100');
     END IF;
     SELECT
         jsonb_agg(attachment ORDER BY number),
@@ -119,21 +130,54 @@ BEGIN
     RETURN checked;
 END $$;
 
+-- The members of an email that has its own subject and body.
+CREATE FUNCTION checked_body(email jsonb) RETURNS jsonb
+LANGUAGE plpgsql AS $$
+DECLARE
+    plain CONSTANT text := optional_string('email.text', email -> 'text');
+    html CONSTANT text := optional_string('email.html', email -> 'html');
+BEGIN
+    IF email -> 'data' <> 'null' THEN
+        PERFORM reject('email.data', 'needs a template');
+    ELSIF plain IS NULL AND html IS NULL THEN
+        PERFORM reject('email', 'needs text or html');
+    END IF;
+    RETURN jsonb_strip_nulls(jsonb_build_object(
+        'subject', required_string('email.subject', email -> 'subject'),
+        -- A mail always keeps one body, even an empty one.
+        'text', CASE WHEN html <> '' THEN nullif(plain, '') ELSE coalesce(plain, '') END,
+        'html', nullif(html, '')
+    ));
+END $$;
+
+-- The members of an email that takes them from a template.
+CREATE FUNCTION checked_template_use(email jsonb) RETURNS jsonb
+LANGUAGE plpgsql AS $$
+DECLARE
+    data CONSTANT jsonb := coalesce(nullif(email -> 'data', 'null'), '{}');
+    name CONSTANT text := optional_string('email.template', email -> 'template');
+BEGIN
+    IF coalesce(email ->> 'subject', email ->> 'text', email ->> 'html') IS NOT NULL THEN
+        PERFORM reject('email', 'with a template takes its subject, text and html from it');
+    ELSIF jsonb_typeof(data) <> 'object' THEN
+        PERFORM reject('email.data', 'must be a JSON object');
+    ELSIF data @? 'strict $.**{33}' THEN
+        PERFORM reject('email.data', 'must nest at most 32 levels deep');
+    END IF;
+    RETURN jsonb_build_object(
+        'template', lower(checked_name('email.template', name, 128)), 'data', data
+    );
+END $$;
+
 -- The email as it is stored: addresses in lists, and no optional member that is null or empty.
 CREATE FUNCTION checked_email(email jsonb) RETURNS jsonb
 LANGUAGE plpgsql AS $$
 DECLARE
-    members CONSTANT text[] := '{from,to,cc,bcc,reply_to,subject,text,html,headers,attachments}';
-    plain text;
-    html text;
+    members CONSTANT text[] :=
+        '{from,to,cc,bcc,reply_to,subject,text,html,template,data,headers,attachments}';
 BEGIN
     IF NOT is_object_of(email, members) THEN
         PERFORM reject_unless_object('email', email, members);
-    END IF;
-    plain := optional_string('email.text', email -> 'text');
-    html := optional_string('email.html', email -> 'html');
-    IF plain IS NULL AND html IS NULL THEN
-        PERFORM reject('email', 'needs text or html');
     END IF;
     RETURN jsonb_strip_nulls(jsonb_build_object(
         'from', required_string('email.from', email -> 'from'),
@@ -143,13 +187,12 @@ BEGIN
         'cc', nullif(mailbox_list('email.cc', email -> 'cc'), '[""]'),
         'bcc', nullif(mailbox_list('email.bcc', email -> 'bcc'), '[""]'),
         'reply_to', nullif(mailbox_list('email.reply_to', email -> 'reply_to'), '[""]'),
-        'subject', required_string('email.subject', email -> 'subject'),
-        -- A mail always keeps one body, even an empty one.
-        'text', CASE WHEN html <> '' THEN nullif(plain, '') ELSE coalesce(plain, '') END,
-        'html', nullif(html, ''),
         'headers', checked_headers(nullif(email -> 'headers', 'null')),
         'attachments', checked_attachments(nullif(email -> 'attachments', 'null'))
-    ));
+    )) || CASE
+        WHEN email -> 'template' <> 'null' THEN checked_template_use(email)
+        ELSE checked_body(email)
+    END;
 END $$;
 
 -- A display name and its bare address, so that case and spaces around the address do not count.

@@ -50,6 +50,46 @@ BEGIN
     RETURN newest;
 END $$;
 
+CREATE FUNCTION newest_template(template text) RETURNS templates
+LANGUAGE plpgsql STRICT AS $$
+DECLARE
+    newest templates;
+BEGIN
+    SELECT id, name, version, size INTO newest.id, newest.name, newest.version, newest.size
+    FROM templates
+    WHERE name = template
+    ORDER BY version DESC
+    LIMIT 1;
+    IF NOT FOUND THEN
+        PERFORM reject('email.template', 'is unknown; add it with `sendonce template push`');
+    END IF;
+    RETURN newest;
+END $$;
+
+-- Until the transaction ends, retention leaves these stored objects alone. It never waits: if
+-- retention has the lock, the object is already past its time. 256 locks stand for all digests, so
+-- that a large transaction cannot fill the server's lock table.
+CREATE FUNCTION attachment_lock(digest text) RETURNS integer
+LANGUAGE sql IMMUTABLE
+RETURN 256 + get_byte(decode(left(digest, 2), 'hex'), 0);
+
+CREATE FUNCTION bind_attachments(notification_id uuid, attachments jsonb) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO evidence (at, notification_id, event, detail)
+    SELECT clock(), notification_id, 'attachment.bound', CASE
+        WHEN content IS NULL THEN jsonb_build_object('digest', one -> 'digest', 'stored', true)
+        ELSE jsonb_build_object('digest', encode(sha256(content), 'hex'), 'size', length(content))
+    END
+    FROM jsonb_array_elements(attachments) AS one, decode(one ->> 'content', 'base64') AS content;
+
+    INSERT INTO attachment_uses
+    SELECT DISTINCT notification_id, digest
+    FROM jsonb_to_recordset(attachments) AS one (digest text),
+        pg_try_advisory_xact_lock_shared(1936027236, attachment_lock(digest))
+    WHERE digest IS NOT NULL;
+END $$;
+
 -- A time in JSON. Without a zone it would mean whatever the session's setting says.
 CREATE FUNCTION checked_time(field text, value text) RETURNS timestamptz
 LANGUAGE plpgsql STRICT AS $$
@@ -69,22 +109,32 @@ RETURN CASE
     ELSE left(split_part(address, '@', -1), 253)
 END;
 
+-- Only a worker can spell such an address the one way in which it is compared.
+CREATE FUNCTION has_international_address(mailboxes jsonb) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN EXISTS (
+    SELECT FROM jsonb_array_elements_text(mailboxes) AS one WHERE NOT is_ascii(bare_address(one))
+);
+
 -- One notification, checked and ready to store.
 CREATE TYPE submission AS (
-    id             uuid,
-    content_digest uuid,
-    key            text,
-    tenant         text,
-    email          jsonb,
-    size           integer,
-    access         jsonb,
-    policy         policies,
-    send_at        timestamptz,
-    expires_at     timestamptz,
-    group_name     text,
-    group_id       uuid,
-    correlation_id text,
-    sender_domain  text
+    id              uuid,
+    content_digest  uuid,
+    key             text,
+    tenant          text,
+    email           jsonb,
+    size            integer,
+    access          jsonb,
+    policy          policies,
+    template        templates,
+    recipients      jsonb,
+    needs_preparing boolean,
+    send_at         timestamptz,
+    expires_at      timestamptz,
+    group_name      text,
+    group_id        uuid,
+    correlation_id  text,
+    sender_domain   text
 );
 
 CREATE FUNCTION checked_submission(
@@ -95,6 +145,9 @@ LANGUAGE plpgsql AS $$
 DECLARE
     size integer;
     sender text;
+    template templates;
+    has_stored boolean;
+    recipients jsonb;
 BEGIN
     key := required_name('key', key, 256);
     tenant := checked_tenant(tenant);
@@ -110,10 +163,21 @@ BEGIN
     ELSIF NOT (isfinite(send_at) AND isfinite(expires_at)) THEN
         PERFORM reject('send_at and expires_at', 'must be finite, or null');
     END IF;
+    template := newest_template(email ->> 'template');
+    has_stored := email ? 'attachments' AND email @? '$.attachments[*].digest';
+    recipients := email -> 'to' || coalesce(email -> 'cc', '[]') || coalesce(email -> 'bcc', '[]');
+    -- The size of stored objects is a guess, which the worker corrects.
+    size := size + coalesce(template.size, 0) + CASE WHEN has_stored THEN 1000000 ELSE 0 END;
     RETURN ROW(
         keyed_hash(keys, 'notification', tenant, key),
         keyed_hash(keys, 'content', tenant, comparable_content(email, access)),
-        key, tenant, email, size, access, policy, send_at, expires_at, group_name,
+        key, tenant, email, size, access, policy, template, recipients,
+        access IS NOT NULL
+            OR policy.recipient_limit IS NOT NULL
+            OR template.id IS NOT NULL
+            OR has_stored
+            OR NOT is_ascii(recipients::text) AND has_international_address(recipients),
+        send_at, expires_at, group_name,
         CASE WHEN group_name IS NOT NULL THEN keyed_hash(keys, 'group', tenant, group_name) END,
         checked_name('correlation_id', correlation_id, 128),
         sender_domain_of(sender)
@@ -193,19 +257,21 @@ BEGIN
     ), notified AS (
         INSERT INTO notifications (
             id, created_at, due_at, send_at, expires_at, group_id, policy_id, priority, size,
-            needs_preparing, tenant, correlation_id, sender_domain, recipient_hashes
+            template_id, needs_preparing, tenant, correlation_id, sender_domain, recipient_hashes
         )
         SELECT
             id, accepted_at, accepted_at, send_at, expires_at, group_id, (policy).id,
-            (policy).priority, size, access IS NOT NULL OR (policy).recipient_limit IS NOT NULL,
+            (policy).priority, size, (template).id,
+            needs_preparing,
             tenant, correlation_id, sender_domain,
             ARRAY(
                 SELECT DISTINCT recipient_hash(keys, mailbox)
-                FROM jsonb_array_elements_text(
-                    email -> 'to' || coalesce(email -> 'cc', '[]') || coalesce(email -> 'bcc', '[]')
-                ) AS mailbox
+                FROM jsonb_array_elements_text(recipients) AS mailbox
             )
         FROM fresh
+        RETURNING id, recipient_hashes
+    ), findable AS (
+        INSERT INTO recipients SELECT unnest(recipient_hashes), id FROM notified
     ), kept AS (
         INSERT INTO contents (id, key, group_name, email, access)
         SELECT id, key, group_name, email, access FROM fresh
@@ -222,20 +288,18 @@ BEGIN
         'tenant', tenant,
         'policy', (policy).name,
         'policy_version', (policy).version,
+        'template', (template).name,
+        'template_version', (template).version,
         'correlation_id', correlation_id,
         'send_at', send_at,
         'expires_at', expires_at,
         'group_id', group_id
     ))
-    FROM fresh
-    UNION ALL
-    SELECT accepted_at, id, 'attachment.bound', jsonb_build_object(
-        'digest', encode(sha256(content), 'hex'), 'size', octet_length(content)
-    )
-    FROM fresh,
-        jsonb_array_elements(email -> 'attachments') AS attachment,
-        decode(attachment ->> 'content', 'base64') AS content
-    WHERE email ? 'attachments';
+    FROM fresh;
+
+    PERFORM bind_attachments(id, email -> 'attachments')
+    FROM unnest(submissions) WITH ORDINALITY
+    WHERE is_new[ordinality] AND email ? 'attachments';
 
     -- At stricter levels the first content may be out of sight, and a read of it could abort
     -- other transactions, so whether it differs stays unknown.

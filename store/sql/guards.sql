@@ -41,6 +41,13 @@ EXECUTE FUNCTION refuse('every notification ID is derived from it');
 CREATE TRIGGER is_immutable BEFORE UPDATE OR DELETE OR TRUNCATE ON policies
 EXECUTE FUNCTION refuse('a change is a new version');
 
+CREATE TRIGGER is_immutable BEFORE UPDATE OR DELETE OR TRUNCATE ON templates
+EXECUTE FUNCTION refuse('a change is a new version');
+
+CREATE TRIGGER keeps_its_rendered_template BEFORE UPDATE OF template_id ON notifications
+FOR EACH ROW WHEN (OLD.first_started_at IS NOT NULL AND OLD.template_id <> NEW.template_id)
+EXECUTE FUNCTION refuse('the provider may hold other bytes under this key');
+
 CREATE TRIGGER keeps_its_namespace BEFORE UPDATE OF namespace OR DELETE OR TRUNCATE ON installation
 EXECUTE FUNCTION refuse('the namespace keeps a copy of this database from sending');
 

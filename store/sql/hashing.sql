@@ -24,14 +24,22 @@ RETURN overlay(
 )::uuid;
 
 -- The address in `Name <address>` or a bare one, as limits and search compare it. Only ASCII is
--- folded, as anything more would depend on the database's locale. Workers fold the rest.
+-- folded, as anything more would depend on the database's locale.
 CREATE FUNCTION bare_address(mailbox text) RETURNS text
 LANGUAGE sql IMMUTABLE
 RETURN lower(
     btrim(split_part(split_part(mailbox, '<', -1), '>', 1), E' \t\r\n\u00a0') COLLATE "C"
 ) COLLATE "default";
 
--- Recipients are hashed without the tenant, so that one search covers all tenants.
+CREATE FUNCTION is_ascii(value text) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN octet_length(value) = length(value);
+
+-- Recipients are hashed without the tenant, so that one search covers all tenants. Other scripts
+-- are folded as well as the locale allows; a worker adds the hash of its own, exact spelling.
 CREATE FUNCTION recipient_hash(keys secret, mailbox text) RETURNS uuid
 LANGUAGE sql STABLE
-RETURN keyed_hash(keys, 'recipient', '', bare_address(mailbox));
+RETURN keyed_hash(keys, 'recipient', '', CASE
+    WHEN is_ascii(mailbox) THEN bare_address(mailbox)
+    ELSE lower(normalize(bare_address(mailbox), NFC))
+END);

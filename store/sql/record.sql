@@ -2,7 +2,8 @@
 
 -- An outcome is one of a provider's six (accepted, transient, throttled, blocked, permanent,
 -- unknown), or the worker's own: 'released' (nothing was sent; try again soon), 'deferred' (a
--- service that preparing needs did not answer) or 'denied' (the application withdrew access).
+-- service that preparing needs did not answer), 'denied' (the application withdrew access) or
+-- 'refused' (a setting forbids this mail).
 CREATE TYPE result AS (
     id                  uuid,
     token               uuid,
@@ -14,7 +15,8 @@ CREATE TYPE result AS (
     retry_after_seconds float8,
     domain_only         boolean,
     needs_decision      boolean,
-    note                text
+    note                text,
+    size                integer  -- where the worker found the mail larger than enqueue guessed
 );
 
 CREATE FUNCTION costs_an_attempt(outcome text) RETURNS boolean
@@ -79,6 +81,7 @@ BEGIN
             claim_token = NULL,
             attempt_id = NULL,
             reason = result.reason,
+            size = coalesce(result.size, n.size),
             attempts = n.attempts
                 - (n.attempt_id IS NOT NULL AND NOT costs_an_attempt(result.outcome))::integer,
             first_counted_at = coalesce(
@@ -89,8 +92,8 @@ BEGIN
             risk_accepted = n.risk_accepted AND result.outcome <> 'unknown'
         FROM unnest(failures) AS result, policies AS policy
         WHERE by_key(n.id, result.id) AND policy.id = n.policy_id
-        RETURNING n.id, n.tenant, result.outcome, CASE
-            WHEN result.outcome IN ('denied', 'permanent') THEN result.reason
+        RETURNING n.id, n.tenant, result.outcome, result.attempt_id, CASE
+            WHEN result.outcome IN ('denied', 'refused', 'permanent') THEN result.reason
             WHEN NOT costs_an_attempt(result.outcome) THEN NULL
             WHEN result.outcome = 'unknown'
                 AND (result.needs_decision OR n.key_expires_at <= n.due_at)
@@ -101,10 +104,14 @@ BEGIN
     )
     SELECT
         array_agg((
-            id, CASE outcome WHEN 'denied' THEN 'expired' ELSE 'quarantined' END, final_reason, NULL
+            id,
+            CASE outcome WHEN 'denied' THEN 'expired' WHEN 'refused' THEN 'failed'
+                ELSE 'quarantined' END,
+            final_reason,
+            NULL
         )::closing) FILTER (WHERE final_reason IS NOT NULL),
         array_agg(tenant) FILTER (WHERE final_reason IS NULL AND costs_an_attempt(outcome)),
-        coalesce(array_agg(tenant) FILTER (WHERE outcome IN ('deferred', 'denied')), '{}')
+        coalesce(array_agg(tenant) FILTER (WHERE attempt_id IS NULL AND outcome <> 'unknown'), '{}')
     INTO closings, retrying_tenants, unused_claims
     FROM requeued;
 

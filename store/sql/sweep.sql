@@ -134,6 +134,7 @@ DECLARE
     moment CONSTANT timestamptz := clock();
     -- First, because it can be slow, and sweep_timers() keeps the budget lock until the commit.
     overdue CONSTANT boolean := EXISTS (SELECT FROM tenants_overdue(worker));
+    scan_seconds CONSTANT float8 := date_part('epoch', clock() - moment);
     most integer;
 BEGIN
     most := greatest(sweep_cancellations(batch), sweep_deadlines(worker, batch, moment));
@@ -142,6 +143,7 @@ BEGIN
     RETURN jsonb_build_object(
         'more', most >= batch,
         'overdue', overdue,
+        'scan_seconds', scan_seconds,
         'next_turn', CASE
             WHEN EXISTS (SELECT FROM lanes) THEN seconds_to_next_turn(gates(worker, moment), moment)
         END

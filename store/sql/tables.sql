@@ -67,6 +67,22 @@ VALUES ('urgent',  1, 'high',   200, '1 second',   '3 minutes',  '6 hours'),
        ('default', 1, 'normal', 100, '2 seconds',  '20 minutes', '20 hours'),
        ('bulk',    1, 'low',    40,  '30 seconds', '1 hour',     '20 hours');
 
+-- A change is a new version here too. `size` is the bytes of the three sources.
+CREATE TABLE templates (
+    id         integer PRIMARY KEY GENERATED ALWAYS AS IDENTITY,
+    name       text NOT NULL,
+    version    integer NOT NULL,
+    subject    text NOT NULL,
+    text       text,
+    html       text,
+    size       integer NOT NULL GENERATED ALWAYS AS (
+        octet_length(subject) + coalesce(octet_length(text), 0) + coalesce(octet_length(html), 0)
+    ) STORED,
+    created_at timestamptz NOT NULL DEFAULT clock(),
+    UNIQUE (name, version),
+    CONSTRAINT template_has_a_body CHECK (text IS NOT NULL OR html IS NOT NULL)
+);
+
 -- Outlives everything else, so that a key deduplicates for good. It holds no key text.
 CREATE TABLE identities (
     id             uuid PRIMARY KEY,
@@ -80,6 +96,7 @@ CREATE TABLE notifications (
     expires_at          timestamptz,
     group_id            uuid,
     policy_id           integer NOT NULL,
+    template_id         integer,
     priority            priority NOT NULL,
     size                integer NOT NULL,   -- bytes that a worker holds while it sends this
     -- True when a worker has work to do between claim and start, such as asking for access.
@@ -150,10 +167,28 @@ CREATE TABLE contents (
     group_name    text,
     email         jsonb NOT NULL,
     access        jsonb,
+    -- Fixed by the first start and laid over `email` from then on: what its template rendered to.
+    settled       jsonb,
     provider_note text  -- the prose of the last refusal, which often quotes the address
 );
 
 CREATE INDEX contents_by_key ON contents (key);
+
+-- Finds mail by a keyed hash of its recipient, for as long as its evidence is kept.
+CREATE TABLE recipients (
+    address_hash    uuid NOT NULL,
+    notification_id uuid NOT NULL,
+    PRIMARY KEY (address_hash, notification_id)
+);
+
+-- Which mail refers to which stored object, so that retention spares what is still needed.
+CREATE TABLE attachment_uses (
+    notification_id uuid NOT NULL,
+    digest          text NOT NULL,
+    PRIMARY KEY (notification_id, digest)
+);
+
+CREATE INDEX attachment_uses_by_digest ON attachment_uses (digest);
 
 CREATE TABLE evidence (
     sequence        bigint GENERATED ALWAYS AS IDENTITY,

@@ -14,6 +14,8 @@ SELECT
     n.provider,
     policies.name AS policy,
     policies.version AS policy_version,
+    templates.name AS template,
+    templates.version AS template_version,
     n.group_id,
     contents.group_name,
     n.correlation_id,
@@ -24,6 +26,7 @@ SELECT
     n.closed_at
 FROM notifications AS n
 LEFT JOIN policies ON policies.id = n.policy_id
+LEFT JOIN templates ON templates.id = n.template_id
 LEFT JOIN contents ON contents.id = n.id;
 
 CREATE VIEW timeline AS

@@ -6,7 +6,11 @@ CREATE FUNCTION load_contents(handouts jsonb) RETURNS json
 LANGUAGE plpgsql SECURITY DEFINER AS $$
 BEGIN
     RETURN (
-        SELECT coalesce(json_object_agg(id, json_build_array(email, access::text)), '{}')
+        SELECT coalesce(json_object_agg(id, json_build_array(
+            CASE WHEN settled IS NULL THEN email - 'data' ELSE email - 'data' || settled END,
+            access::text,
+            CASE WHEN settled IS NULL THEN email ->> 'data' END
+        )), '{}')
         FROM contents
         WHERE id = ANY (ARRAY(SELECT (jsonb_array_elements(handouts) ->> 'id')::uuid))
     );

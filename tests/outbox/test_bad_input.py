@@ -35,7 +35,7 @@ def zeros(size):
 
 BAD_EMAILS = [
     ("body", {"body": "MARKER"}),
-    ("template", {"template": None}),
+    ("template", {"template": "receipt"}),
     ("sender", {"sender": "MARKER"}),
     ("from", {"from": None}),
     ("from", {"from": ["MARKER"]}),

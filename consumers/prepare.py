@@ -1,0 +1,112 @@
+"""Turns what is stored into a message: renders its template and fetches its stored attachments."""
+
+import asyncio
+import time
+from dataclasses import dataclass
+from typing import Any
+
+import psycopg
+
+from ..outbox.attachments import MAX_STORED_BYTES, AttachmentStore
+from .claims import Claims, Lease, Unsent
+from .compose import compose
+from .message import Message, Unsendable
+from .stored_files import StoreUnreachable, missing, read_verified, stored_size
+from .templates import Template
+
+_TEMPLATES_KEPT = 256
+# While the store is away, only one mail in this many seconds waits for it in a worker's slot.
+_STORE_REST_SECONDS = 1.0
+
+
+@dataclass(slots=True)
+class Prepared:
+    message: Message
+    # The parts that were rendered just now. The start stores them, so retries get the same bytes.
+    rendered: dict[str, str] | None = None
+
+
+class Preparer:
+    def __init__(self, claims: Claims, store: AttachmentStore | None) -> None:
+        self._claims = claims
+        self._store = store
+        self._templates: dict[int, asyncio.Task[Template]] = {}
+        self._store_rests_until = 0.0
+
+    async def prepare(self, lease: Lease) -> Prepared | Unsent:
+        email, rendered = lease.email, None
+        if email is None:
+            return Unsent("permanent", "content_missing")
+        try:
+            if "subject" not in email:
+                rendered = (await self._template(lease)).render(lease.data)
+                email = email | rendered
+            stored = None
+            if "attachments" in email:
+                stored = await self._fetch_stored(lease, email["attachments"])
+                if isinstance(stored, Unsent):
+                    return stored
+            return Prepared(compose(lease.id, email, stored), rendered)
+        except Unsendable as problem:
+            return Unsent("permanent", problem.reason, problem.note)
+        except psycopg.Error:
+            return Unsent("released", "database_interrupted")
+
+    async def _template(self, lease: Lease) -> Template:
+        """Versions never change, so each is loaded once."""
+        template_id = lease.template_id
+        assert template_id is not None
+        if template_id not in self._templates:
+            if len(self._templates) >= _TEMPLATES_KEPT:
+                del self._templates[next(iter(self._templates))]
+            self._templates[template_id] = asyncio.create_task(self._load(template_id))
+        try:
+            return await self._templates[template_id]
+        except (psycopg.Error, Unsendable):
+            self._templates.pop(template_id, None)
+            raise
+
+    async def _load(self, template_id: int) -> Template:
+        return Template(await self._claims.template_sources(template_id))
+
+    async def _fetch_stored(
+        self, lease: Lease, attachments: list[dict[str, Any]]
+    ) -> dict[str, bytes] | Unsent:
+        digests = [attachment["digest"] for attachment in attachments if "digest" in attachment]
+        if not digests:
+            return {}
+        if self._store is None:
+            return Unsent("deferred", "attachment_store_not_configured")
+        if time.monotonic() < self._store_rests_until:
+            return Unsent("deferred", "attachment_store_unreachable")
+        try:
+            async with asyncio.timeout((lease.ends_at - time.monotonic()) / 2):
+                return await _fetch(self._store, lease, digests)
+        except (StoreUnreachable, TimeoutError):
+            self._store_rests_until = time.monotonic() + _STORE_REST_SECONDS
+            return Unsent("deferred", "attachment_store_unreachable")
+
+
+async def _fetch(
+    store: AttachmentStore, lease: Lease, digests: list[str]
+) -> dict[str, bytes] | Unsent:
+    sizes: dict[str, int] = {}
+    for digest in dict.fromkeys(digests):
+        size = await stored_size(store, lease.tenant, digest)
+        if size is None:
+            raise missing(digest)
+        sizes[digest] = size
+
+    total = sum(sizes[digest] for digest in digests)
+    if total > MAX_STORED_BYTES:
+        note = f"Stored attachments must be at most 25 MB in all. These have {total:,} bytes."
+        raise Unsendable("message_too_large", note, "attachments")
+    # Enqueue could only guess the size. The next claim makes room and time for the real one.
+    in_base64 = total * 4 // 3
+    if in_base64 > lease.heavy_bytes:
+        return Unsent("released", "larger_than_claimed", size=lease.heavy_bytes + in_base64)
+
+    return {
+        digest: await read_verified(store, lease.tenant, digest, size)
+        for digest, size in sizes.items()
+    }

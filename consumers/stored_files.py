@@ -1,0 +1,59 @@
+"""Reads stored attachments, and tells one that is gone from a store that is away."""
+
+import asyncio
+import hashlib
+
+from obstore.exceptions import BaseError
+
+from ..outbox.attachments import LEAVING, MARKER, AttachmentStore, object_path
+from .message import Unsendable
+
+
+class StoreUnreachable(Exception):
+    """Nothing is known about the object, so its mail waits."""
+
+
+async def stored_size(store: AttachmentStore, tenant: str, digest: str) -> int | None:
+    """None if the store is there and the object is not."""
+    try:
+        for path in _places(tenant, digest):
+            try:
+                return (await store.objects.head_async(path))["size"]
+            except FileNotFoundError:
+                continue
+        await store.objects.head_async(MARKER)
+    except (OSError, BaseError) as error:
+        raise StoreUnreachable from error
+    return None
+
+
+async def read_verified(store: AttachmentStore, tenant: str, digest: str, size: int) -> bytes:
+    """`size` is what `stored_size` said. The caller has made room for no more than that."""
+    for path in _places(tenant, digest):
+        try:
+            found = await store.objects.get_async(path)
+            content = bytes(await found.bytes_async()) if found.meta["size"] == size else None
+        except FileNotFoundError:
+            continue
+        except (OSError, BaseError) as error:
+            raise StoreUnreachable from error
+        if content is None or await asyncio.to_thread(_sha256, content) != digest:
+            note = f"The stored object {digest} no longer has that SHA-256. Upload it again."
+            raise Unsendable("attachment_altered", note, "attachments")
+        return content
+    # It was there a moment ago. The next look will tell whether it or the store has gone.
+    raise StoreUnreachable
+
+
+def missing(digest: str) -> Unsendable:
+    note = f"This tenant has no stored object {digest}. Upload it first."
+    return Unsendable("attachment_missing", note, "attachments")
+
+
+def _places(tenant: str, digest: str) -> tuple[str, str]:
+    path = object_path(tenant, digest)
+    return path, f"{LEAVING}/{path}"
+
+
+def _sha256(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()

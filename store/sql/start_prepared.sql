@@ -1,0 +1,137 @@
+-- Starts mail that was claimed earlier, once a worker has prepared it.
+-- `prepared` is {id: {token, via, recipients, rendered, authorised}}, here and below.
+
+-- Counts a notification against its policy's limit for each recipient, unless one has reached it.
+CREATE FUNCTION passes_recipient_limit(
+    tenant text, policy policies, recipients jsonb, moment timestamptz
+) RETURNS boolean
+LANGUAGE plpgsql AS $$
+DECLARE
+    scopes CONSTANT uuid[] := ARRAY(
+        SELECT DISTINCT keyed_hash(secret, 'limit:' || policy.name, tenant, bare_address(address))
+        FROM secret, jsonb_array_elements_text(recipients) AS address
+    );
+BEGIN
+    IF EXISTS (
+        SELECT
+        FROM recipient_uses
+        WHERE scope = ANY (scopes) AND expires_at > moment
+        GROUP BY scope
+        HAVING count(*) >= policy.recipient_limit
+    ) THEN
+        RETURN false;
+    END IF;
+
+    INSERT INTO recipient_uses SELECT unnest(scopes), moment + policy.recipient_window;
+    RETURN true;
+END $$;
+
+-- Closes first attempts that a recipient limit refuses, one by one, and returns their IDs.
+CREATE FUNCTION close_over_limit(first_attempts notifications[], prepared jsonb, moment timestamptz)
+RETURNS uuid[]
+LANGUAGE plpgsql AS $$
+DECLARE
+    limited record;
+    refused uuid[] := '{}';
+BEGIN
+    FOR limited IN
+        SELECT n.id, n.tenant, policy, prepared -> n.id::text -> 'recipients' AS recipients
+        FROM unnest(first_attempts) AS n
+        JOIN policies AS policy ON by_key(policy.id, n.policy_id)
+        WHERE policy.recipient_limit IS NOT NULL
+        ORDER BY n.created_at
+    LOOP
+        IF NOT passes_recipient_limit(limited.tenant, limited.policy, limited.recipients, moment)
+        THEN
+            refused := refused || limited.id;
+        END IF;
+    END LOOP;
+    PERFORM close_mail(ARRAY(SELECT (unnest(refused), 'failed', 'recipient_limit', NULL)::closing));
+    RETURN refused;
+END $$;
+
+-- An international address has many spellings. This adds the hash of the worker's exact one.
+CREATE FUNCTION index_exact_addresses(mail notifications[], prepared jsonb) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    keys CONSTANT secret := (SELECT secret FROM secret);
+BEGIN
+    WITH added AS (
+        INSERT INTO recipients
+        SELECT recipient_hash(keys, address), n.id
+        FROM unnest(mail) AS n,
+            jsonb_array_elements_text(prepared -> n.id::text -> 'recipients') AS address
+        WHERE recipient_hash(keys, address) <> ALL (n.recipient_hashes)
+        ON CONFLICT DO NOTHING
+        RETURNING *
+    )
+    UPDATE notifications AS n
+    SET recipient_hashes = n.recipient_hashes || exact.hashes
+    FROM (SELECT notification_id, array_agg(address_hash) AS hashes FROM added GROUP BY 1) AS exact
+    WHERE by_key(n.id, exact.notification_id);
+END $$;
+
+-- Returns the attempts that started, and the IDs that must wait a moment for budget.
+-- Whatever is in neither is no longer the worker's.
+CREATE FUNCTION start_prepared(worker jsonb, prepared jsonb) RETURNS jsonb
+LANGUAGE plpgsql SECURITY DEFINER AS $$
+DECLARE
+    mail notifications[];
+    moment timestamptz;
+    gates gate[];
+    rooms jsonb;
+    permits permit[];
+    refused uuid[];
+    starts permit[];
+    handouts handout[];
+BEGIN
+    mail := ARRAY(
+        SELECT n
+        FROM notifications AS n
+        WHERE id = ANY (ARRAY(SELECT jsonb_object_keys(prepared)::uuid))
+            AND claim_token = (prepared -> id::text ->> 'token')::uuid
+            AND attempt_id IS NULL
+        ORDER BY id
+        FOR NO KEY UPDATE
+    );
+    PERFORM index_exact_addresses(mail, prepared);
+
+    PERFORM lock_budgets();
+    moment := clock();
+    mail := still_wanted(ARRAY(SELECT n FROM unnest(mail) AS n WHERE due_at > moment), worker);
+    gates := gates(worker, moment);
+    rooms := tenant_rooms(ARRAY(SELECT tenant FROM unnest(mail)), moment);
+    permits := share_out(mail, 'start', gates, rooms, cardinality(mail), NULL, moment);
+
+    refused := close_over_limit(
+        ARRAY(
+            SELECT n
+            FROM unnest(mail) AS n
+            WHERE first_started_at IS NULL AND id IN (SELECT id FROM unnest(permits)) IS TRUE
+        ),
+        prepared,
+        moment
+    );
+    starts := ARRAY(
+        SELECT (id, tenant, provider, probe, seated, at_once, prepared -> id::text ->> 'via')::permit
+        FROM unnest(permits)
+        WHERE id <> ALL (refused)
+    );
+
+    INSERT INTO evidence (at, notification_id, event, detail)
+    SELECT moment, id, 'access.granted', '{}'
+    FROM unnest(starts)
+    WHERE prepared -> id::text ? 'authorised';
+
+    UPDATE contents
+    SET settled = prepared -> started.id::text -> 'rendered'
+    FROM unnest(starts) AS started
+    WHERE by_key(contents.id, started.id) AND prepared -> started.id::text ? 'rendered';
+
+    handouts := start_attempts(starts, worker, NULL, gates, moment);
+    PERFORM spend('{}', starts, gates, rooms, moment);
+    RETURN jsonb_build_object(
+        'started', handouts,
+        'waiting', ARRAY(SELECT id FROM unnest(mail) EXCEPT SELECT id FROM unnest(permits))
+    );
+END $$;
