@@ -16,6 +16,7 @@ from pydantic_settings import (
 
 from ..connectors.settings import ConnectorSettings
 from ..consumers.settings import DeliverySettings
+from ..outbox.attachments import AttachmentStore
 from ..store.connection import Connection
 from ..store.errors import OperatorError
 from ..store.schema import open_installation
@@ -48,6 +49,9 @@ class Settings(  # pyright: ignore[reportIncompatibleVariableOverride]
         "127.0.0.1"
     )
     log_level: Annotated[Literal["debug", "info", "warning", "error"], _ANY_CASE] = "info"
+
+    def attachment_store(self) -> AttachmentStore | None:
+        return self.attachments and self.attachments.open(self.namespace)
 
     @classmethod
     def settings_customise_sources(

@@ -5,7 +5,7 @@ import os
 import socket
 import time
 import uuid
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -47,6 +47,8 @@ class Lease:
     # Both are JSON text. Parsed with the claim, one caller's odd number would fail every mail.
     access: str | None
     data: str | None
+    # Suppressed addresses, which the start says to leave out.
+    withheld: Sequence[str] = ()
     on_recorded: list[Callable[[], None]] = field(default_factory=list)
 
 
@@ -128,6 +130,7 @@ class Claims:
                 return Unsent("released", "database_interrupted")
             if handout := started.get((lease.id, lease.token)):
                 lease.attempt_id, lease.provider = handout["attempt_id"], handout["provider"]
+                lease.withheld = handout["withheld"]
                 lease.ends_at = asked_at + self._lease_seconds + lease.extra_seconds
                 return None
             if lease.id not in waiting:
@@ -186,7 +189,10 @@ class Claims:
             _CALLS["start"], {"worker": self._worker, "prepared": _json(by_id)}
         )
         # By token too: this worker may still be preparing the same mail under a lease that ran out.
-        started = {(one["id"], by_id[one["id"]]["token"]): one for one in answer["started"]}
+        started = {}
+        for handout in answer["started"]:
+            handout["withheld"] = answer["withheld"].get(handout["id"], ())
+            started[handout["id"], by_id[handout["id"]]["token"]] = handout
         return started, set(answer["waiting"])
 
     async def _record_all(self, rows: list[dict[str, Any]]) -> None:
@@ -208,9 +214,9 @@ def _describe_worker(
                 "fingerprint": provider.fingerprint,
                 "rate": settings.providers[name].requests_per_second,
                 "key_window_seconds": provider.key_window_seconds,
-                "is_default": position == 0,
+                "is_default": name == settings.default_provider,
             }
-            for position, (name, provider) in enumerate(providers.items())
+            for name, provider in providers.items()
         ],
     }
 

@@ -68,14 +68,18 @@ class Delivery:
         return await self._send(lease, prepared.message)
 
     async def _start(self, lease: Lease, prepared: Prepared) -> Unsent | None:
-        findings: dict[str, Any] = {"recipients": prepared.message.recipients}
+        message = prepared.message
+        findings: dict[str, Any] = {"recipients": message.recipients, "to_count": len(message.to)}
         if prepared.rendered:
             findings["rendered"] = prepared.rendered
         if lease.access is not None:
             if refusal := await self._authoriser.refusal(lease):
                 return refusal
             findings["authorised"] = True
-        return await self._claims.start(lease, findings)
+        refusal = await self._claims.start(lease, findings)
+        if lease.withheld:
+            message.withhold(lease.withheld)
+        return refusal
 
     async def _send(self, lease: Lease, message: Message) -> Result | Unsent:
         assert lease.provider is not None

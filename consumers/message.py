@@ -1,6 +1,7 @@
 """A mail that is ready to send, in a form that belongs to no provider."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]+")
@@ -42,6 +43,10 @@ class Message:
     def recipients(self) -> list[str]:
         """Every address in to, cc and bcc, as limits and search compare them."""
         return [mailbox.address.lower() for mailbox in (*self.to, *self.cc, *self.bcc)]
+
+    def withhold(self, addresses: Collection[str]) -> None:
+        for mailboxes in (self.to, self.cc, self.bcc):
+            mailboxes[:] = [one for one in mailboxes if one.address.lower() not in addresses]
 
 
 class Unsendable(Exception):

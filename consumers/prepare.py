@@ -46,7 +46,10 @@ class Preparer:
                 stored = await self._fetch_stored(lease, email["attachments"])
                 if isinstance(stored, Unsent):
                     return stored
-            return Prepared(compose(lease.id, email, stored), rendered)
+            message = compose(lease.id, email, stored)
+            if "withheld" in email:
+                message.withhold(email["withheld"])
+            return Prepared(message, rendered)
         except Unsendable as problem:
             return Unsent("permanent", problem.reason, problem.note)
         except psycopg.Error:

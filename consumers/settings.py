@@ -24,6 +24,7 @@ from .providers.settings import ProviderSettings
 ProviderName = Annotated[str, StringConstraints(to_lower=True, pattern=r"^[A-Za-z0-9_-]{1,40}$")]
 Seconds = Annotated[float, Field(gt=0, le=86_400)]
 
+_MAIN = "main"
 _SECONDS_TO_RECORD = 1
 
 
@@ -62,7 +63,7 @@ class AttachmentSettings(BaseModel):
 
     def open(self, namespace: str) -> AttachmentStore:
         secret = self.secret_access_key and self.secret_access_key.get_secret_value().strip()
-        options = self.model_dump() | {"secret_access_key": secret}
+        options: dict[str, Any] = {**self.model_dump(), "secret_access_key": secret}
         return AttachmentStore(**options, namespace=namespace)
 
 
@@ -90,6 +91,17 @@ class DeliverySettings(BaseModel):
     lease_seconds: Annotated[float, Field(gt=0, le=1800)] = 30
     sweep_seconds: Seconds = 0.1
     concurrency: Annotated[int, Field(ge=1, le=10_000)] = 512
+
+    @property
+    def default_provider(self) -> str:
+        """Takes the mail for which no policy or tenant names a route."""
+        return next(iter(self.providers)) if len(self.providers) == 1 else _MAIN
+
+    @model_validator(mode="after")
+    def _has_a_default_provider(self) -> Self:
+        if self.providers and self.default_provider not in self.providers:
+            raise ValueError(f"with several providers, name the one for unrouted mail '{_MAIN}'")
+        return self
 
     @model_validator(mode="after")
     def _calls_end_inside_their_lease(self) -> Self:

@@ -1,7 +1,7 @@
 """Renders one version of a template: sandboxed Jinja, HTML escaped, nothing left undefined."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sized
 from typing import Any
 
 import jinja2
@@ -25,11 +25,12 @@ class _Sandbox(ImmutableSandboxedEnvironment):
 
     def call_binop(self, context: Any, operator: str, left: Any, right: Any) -> Any:
         # The numbers can be a caller's, and these two would take all of a worker's memory.
-        repeated, times = (right, left) if isinstance(right, str | list) else (left, right)
-        if isinstance(repeated, str | list | tuple):
-            too_large = len(repeated) * times > MAX_RENDERED_CHARACTERS
+        if operator == "**":
+            too_large = abs(right) > 64
+        elif isinstance(left, Sized):
+            too_large = len(left) * right > MAX_RENDERED_CHARACTERS
         else:
-            too_large = operator == "**" and abs(right) > 64
+            too_large = isinstance(right, Sized) and len(right) * left > MAX_RENDERED_CHARACTERS
         if too_large:
             raise jinja2.TemplateRuntimeError(f"the result of {operator} is too large")
         return super().call_binop(context, operator, left, right)

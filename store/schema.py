@@ -27,6 +27,7 @@ _SCHEMA_FILES = (
     "enqueue",
     "closing",
     "budgets",
+    "routes",
     "sharing",
     "troubles",
     "lanes",

@@ -51,7 +51,7 @@ def worker() -> None:
 async def _work(settings: Settings, monitoring: Monitoring | None) -> None:
     stopping = _stop_on_signal()
     database = WatchedDatabase(settings.database_url)
-    sender = Sender(database, settings)
+    sender = Sender(database, settings, settings.attachment_store())
     health = Health(sender, database, settings)
     if monitoring:
         monitoring.serve(health)

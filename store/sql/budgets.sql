@@ -120,13 +120,14 @@ CREATE TYPE gate AS (
     provider       text,
     fingerprint    text,
     key_window     interval,
-    is_default     boolean,  -- part of the route that mail takes unless it has its own
+    is_default     boolean,  -- takes the mail that has no route
     claim_tokens   float8,
     start_tokens   float8,
     ready_at       timestamptz,
     claimed        bigint,
     closed_domains text[],   -- paused; '' stands for every domain
-    probe_domains  text[]    -- paused, but due to be tried with one mail
+    probe_domains  text[],   -- paused, but due to be tried with one mail
+    passed_over    text      -- set by usable_gate(): the route's first choice, if this is not it
 );
 
 -- A bucket of 1 + 3% of the limit, refilled at 94% of it, puts no more than the limit into any
@@ -145,7 +146,8 @@ BEGIN
             worth_a_visit_at(level.claim_tokens, bucket.rate, bucket.capacity, moment),
             coalesce(meter.claimed, 0),
             CASE WHEN meter.paused THEN '{""}' ELSE coalesce(trouble.closed, '{}') END,
-            coalesce(trouble.to_probe, '{}')
+            coalesce(trouble.to_probe, '{}'),
+            NULL
         )::gate
         FROM jsonb_to_recordset(worker -> 'providers') AS offer (
             name text, fingerprint text, rate float8, key_window_seconds float8, is_default boolean
@@ -174,32 +176,16 @@ CREATE FUNCTION fingerprints(worker jsonb) RETURNS text[]
 LANGUAGE sql IMMUTABLE
 RETURN ARRAY(SELECT jsonb_array_elements(worker -> 'providers') ->> 'fingerprint');
 
--- The providers that a notification may use, in order. Mail in doubt never moves.
-CREATE FUNCTION route_of(n notifications) RETURNS text[]
-LANGUAGE sql IMMUTABLE
-RETURN CASE WHEN n.in_doubt AND NOT n.risk_accepted THEN ARRAY[n.provider] ELSE '{}' END;
-
--- The first provider on the route that is not paused for this sender. No row if all are.
-CREATE FUNCTION usable_gate(gates gate[], route text[], sender_domain text) RETURNS SETOF gate
-LANGUAGE sql IMMUTABLE
-BEGIN ATOMIC
-    SELECT *
-    FROM unnest(gates) AS gate
-    WHERE (gate.provider = ANY (route) OR route = '{}' AND gate.is_default)
-        AND NOT gate.closed_domains && ARRAY['', sender_domain]
-    ORDER BY array_position(route, gate.provider)
-    LIMIT 1;
-END;
-
 -- One notification's share of the budgets.
 CREATE TYPE permit AS (
-    id       uuid,
-    tenant   text,
-    provider text,
-    probe    text,     -- the paused domain that this mail tries, if any
-    seated   boolean,  -- the worker also has a free slot for it
-    at_once  boolean,  -- it can start in the call that claims it
-    via      text
+    id          uuid,
+    tenant      text,
+    provider    text,
+    passed_over text,
+    probe       text,     -- the paused domain that this mail tries, if any
+    seated      boolean,  -- the worker also has a free slot for it
+    at_once     boolean,  -- it can start in the call that claims it
+    via         text
 );
 
 CREATE FUNCTION spend(

@@ -169,7 +169,7 @@ BEGIN
     permits := share_out(mail, 'claim', gates, rooms, slots, bytes, moment);
     claims := ARRAY(
         SELECT (
-            id, tenant, provider, probe, seated, at_once,
+            id, tenant, provider, passed_over, probe, seated, at_once,
             CASE WHEN id IN (SELECT id FROM unnest(streamed)) THEN 'stream' ELSE via END
         )::permit
         FROM unnest(permits)

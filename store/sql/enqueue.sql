@@ -257,12 +257,12 @@ BEGIN
     ), notified AS (
         INSERT INTO notifications (
             id, created_at, due_at, send_at, expires_at, group_id, policy_id, priority, size,
-            template_id, needs_preparing, tenant, correlation_id, sender_domain, recipient_hashes
+            template_id, route, needs_preparing, tenant, correlation_id, sender_domain,
+            recipient_hashes
         )
         SELECT
             id, accepted_at, accepted_at, send_at, expires_at, group_id, (policy).id,
-            (policy).priority, size, (template).id,
-            needs_preparing,
+            (policy).priority, size, (template).id, (policy).route, needs_preparing,
             tenant, correlation_id, sender_domain,
             ARRAY(
                 SELECT DISTINCT recipient_hash(keys, mailbox)

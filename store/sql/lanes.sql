@@ -46,7 +46,9 @@ BEGIN
             FROM lanes
             WHERE priority = level
                 AND ready_at <= moment
-                AND (SELECT claim_tokens >= 1 FROM usable_gate(gates, route, sender_domain))
+                AND (
+                    SELECT claim_tokens >= 1 FROM usable_gate(gates, route, tenant, sender_domain)
+                )
             ORDER BY ready_at
             LIMIT most
         ) AS next
@@ -133,7 +135,9 @@ BEGIN
             FROM lanes
             WHERE priority = level
                 AND ready_at < 'infinity'
-                AND gate.provider = (SELECT provider FROM usable_gate(gates, route, sender_domain))
+                AND gate.provider = (
+                    SELECT provider FROM usable_gate(gates, route, tenant, sender_domain)
+                )
             ORDER BY ready_at
             LIMIT 1
         ) AS next

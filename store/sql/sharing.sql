@@ -30,6 +30,7 @@ BEGIN
                 n.place = 'new' AS is_new,
                 heavy_bytes(n.size) AS heavy_bytes,
                 gate.provider,
+                gate.passed_over,
                 gate.claimed,
                 whole(CASE step WHEN 'claim' THEN claim_tokens ELSE start_tokens END) AS room,
                 CASE
@@ -41,11 +42,15 @@ BEGIN
                 gate.probe_domains && ARRAY['', n.sender_domain]
                     AND n.in_doubt = (gate.claimed % 4 = 3) AS yields_probe,
                 NOT n.needs_preparing
+                    AND NOT EXISTS (
+                        SELECT FROM suppressions
+                        WHERE address_hash = ANY (n.recipient_hashes) AND by_key(tenant, n.tenant)
+                    )
                     AND whole(gate.start_tokens) >= whole(gate.claim_tokens)
                     AND coalesce(rooms -> n.tenant -> 'start' >= rooms -> n.tenant -> 'claim', true)
                     AS at_once
             FROM unnest(mail) WITH ORDINALITY AS n,
-                usable_gate(gates, route_of(mail[n.ordinality]), n.sender_domain) AS gate
+                usable_gate(gates, route_of(mail[n.ordinality]), n.tenant, n.sender_domain) AS gate
             WHERE n.send_at IS NULL OR n.send_at <= moment
         ),
         by_tenant AS (
@@ -98,6 +103,7 @@ BEGIN
             id,
             tenant,
             provider,
+            passed_over,
             probe,
             row_number() OVER (ORDER BY slot_rank, random()) <= slots,
             at_once,

@@ -28,10 +28,23 @@ CREATE FUNCTION start_attempts(
 LANGUAGE plpgsql AS $$
 DECLARE
     handouts handout[];
+    passed_over_providers text[];
 BEGIN
     IF cardinality(permits) = 0 THEN
         RETURN '{}';
     END IF;
+
+    WITH passed AS (
+        INSERT INTO evidence (at, notification_id, event, detail)
+        SELECT moment, id, 'provider.failover', jsonb_build_object(
+            'from', passed_over, 'to', provider
+        )
+        FROM unnest(permits)
+        WHERE passed_over IS NOT NULL
+        RETURNING detail ->> 'from' AS provider
+    )
+    SELECT array_agg(provider) INTO passed_over_providers FROM passed;
+    PERFORM tally('failover', passed_over_providers);
 
     WITH started AS (
         UPDATE notifications AS n
@@ -69,9 +82,9 @@ BEGIN
         WHERE permit.probe IS NOT NULL
             AND (trouble.fingerprint, trouble.sender_domain) = (gate.fingerprint, permit.probe)
     )
-    SELECT array_agg(
-        (id, tenant, attempt_id, provider, via, NULL, heavy_bytes(size), extra_seconds(size))::handout
-    )
+    SELECT array_agg((
+        id, tenant, attempt_id, provider, via, NULL, heavy_bytes(size), extra_seconds(size)
+    )::handout)
     INTO handouts
     FROM started;
 

@@ -1,5 +1,6 @@
 -- Starts mail that was claimed earlier, once a worker has prepared it.
--- `prepared` is {id: {token, via, recipients, rendered, authorised}}, here and below.
+-- `prepared` is {id: {token, via, recipients, to_count, rendered, authorised}}, here and below.
+-- `recipients` begins with the `to_count` addresses of `to`.
 
 -- Counts a notification against its policy's limit for each recipient, unless one has reached it.
 CREATE FUNCTION passes_recipient_limit(
@@ -71,8 +72,67 @@ BEGIN
     WHERE by_key(n.id, exact.notification_id);
 END $$;
 
--- Returns the attempts that started, and the IDs that must wait a moment for budget.
--- Whatever is in neither is no longer the worker's.
+-- Closes mail that has nobody left in `to`, and returns {id: [address]} with the suppressed
+-- recipients to leave out. Recipients never change under a key that was used, so that is only
+-- for first attempts.
+CREATE FUNCTION apply_suppressions(
+    mail notifications[], prepared jsonb, OUT closed uuid[], OUT withheld jsonb
+)
+LANGUAGE plpgsql AS $$
+DECLARE
+    keys CONSTANT secret := (SELECT secret FROM secret);
+BEGIN
+    WITH affected AS (
+        SELECT
+            n.id,
+            bool_and(n.first_started_at IS NULL) AS is_first,
+            jsonb_agg(address) AS addresses,
+            count(*) FILTER (WHERE number <= to_count) = min(to_count) AS has_nobody_left
+        FROM unnest(mail) AS n,
+            jsonb_to_record(prepared -> n.id::text) AS found (recipients text[], to_count integer),
+            unnest(recipients) WITH ORDINALITY AS recipient (address, number)
+        WHERE EXISTS (
+            SELECT FROM suppressions
+            WHERE by_key(address_hash, recipient_hash(keys, address)) AND tenant = n.tenant
+        )
+        GROUP BY n.id
+    )
+    SELECT
+        coalesce(array_agg(id) FILTER (WHERE has_nobody_left), '{}'),
+        coalesce(jsonb_object_agg(id, addresses) FILTER (WHERE is_first), '{}')
+    INTO closed, withheld
+    FROM affected;
+
+    PERFORM close_mail(ARRAY(SELECT (unnest(closed), 'failed', 'suppressed', NULL)::closing));
+END $$;
+
+-- Fixes, for every later attempt, what this one sends.
+CREATE FUNCTION settle_contents(
+    starts permit[], prepared jsonb, withheld jsonb, moment timestamptz
+) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE contents
+    SET settled = jsonb_strip_nulls(jsonb_build_object('withheld', withheld -> started.id::text))
+        || coalesce(prepared -> started.id::text -> 'rendered', '{}')
+    FROM unnest(starts) AS started
+    WHERE by_key(contents.id, started.id)
+        AND (prepared -> started.id::text ? 'rendered' OR withheld ? started.id::text);
+
+    INSERT INTO evidence (at, notification_id, event, detail)
+    SELECT moment, id, 'access.granted', '{}'::jsonb
+    FROM unnest(starts)
+    WHERE prepared -> id::text ? 'authorised'
+    UNION ALL
+    SELECT moment, id, 'recipients.withheld', jsonb_build_object(
+        'reason', 'suppressed', 'count', jsonb_array_length(withheld -> id::text)
+    )
+    FROM unnest(starts)
+    WHERE withheld ? id::text;
+END $$;
+
+-- Returns the attempts that started, the addresses that they must leave out, and the IDs that must
+-- wait a moment for budget. Any other mail is no longer the worker's.
 CREATE FUNCTION start_prepared(worker jsonb, prepared jsonb) RETURNS jsonb
 LANGUAGE plpgsql SECURITY DEFINER AS $$
 DECLARE
@@ -82,6 +142,7 @@ DECLARE
     rooms jsonb;
     permits permit[];
     refused uuid[];
+    withheld jsonb;
     starts permit[];
     handouts handout[];
 BEGIN
@@ -99,6 +160,8 @@ BEGIN
     PERFORM lock_budgets();
     moment := clock();
     mail := still_wanted(ARRAY(SELECT n FROM unnest(mail) AS n WHERE due_at > moment), worker);
+    SELECT * INTO refused, withheld FROM apply_suppressions(mail, prepared);
+    mail := ARRAY(SELECT n FROM unnest(mail) AS n WHERE id <> ALL (refused));
     gates := gates(worker, moment);
     rooms := tenant_rooms(ARRAY(SELECT tenant FROM unnest(mail)), moment);
     permits := share_out(mail, 'start', gates, rooms, cardinality(mail), NULL, moment);
@@ -113,25 +176,20 @@ BEGIN
         moment
     );
     starts := ARRAY(
-        SELECT (id, tenant, provider, probe, seated, at_once, prepared -> id::text ->> 'via')::permit
+        SELECT (
+            id, tenant, provider, passed_over, probe, seated, at_once,
+            prepared -> id::text ->> 'via'
+        )::permit
         FROM unnest(permits)
         WHERE id <> ALL (refused)
     );
 
-    INSERT INTO evidence (at, notification_id, event, detail)
-    SELECT moment, id, 'access.granted', '{}'
-    FROM unnest(starts)
-    WHERE prepared -> id::text ? 'authorised';
-
-    UPDATE contents
-    SET settled = prepared -> started.id::text -> 'rendered'
-    FROM unnest(starts) AS started
-    WHERE by_key(contents.id, started.id) AND prepared -> started.id::text ? 'rendered';
-
+    PERFORM settle_contents(starts, prepared, withheld, moment);
     handouts := start_attempts(starts, worker, NULL, gates, moment);
     PERFORM spend('{}', starts, gates, rooms, moment);
     RETURN jsonb_build_object(
         'started', handouts,
+        'withheld', withheld,
         'waiting', ARRAY(SELECT id FROM unnest(mail) EXCEPT SELECT id FROM unnest(permits))
     );
 END $$;

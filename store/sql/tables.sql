@@ -54,6 +54,7 @@ CREATE TABLE policies (
     max_age          interval NOT NULL CHECK (max_age > '0'),
     recipient_limit  integer CHECK (recipient_limit > 0),
     recipient_window interval CHECK (recipient_window > '0'),
+    route            text[] CHECK (route <> '{}'),  -- providers in order; null for the tenant's
     created_at       timestamptz NOT NULL DEFAULT clock(),
     UNIQUE (name, version),
     CONSTRAINT backoff_is_within_its_maximum CHECK (backoff <= max_backoff),
@@ -123,6 +124,7 @@ CREATE TABLE notifications (
     tenant              text NOT NULL,
     sender_domain       text NOT NULL,
     recipient_hashes    uuid[] NOT NULL,
+    route               text[],             -- its policy's
     correlation_id      text,
     reason              text,
     provider            text,
@@ -167,7 +169,8 @@ CREATE TABLE contents (
     group_name    text,
     email         jsonb NOT NULL,
     access        jsonb,
-    -- Fixed by the first start and laid over `email` from then on: what its template rendered to.
+    -- Fixed by the first start and laid over `email` from then on: what its template rendered to,
+    -- and the suppressed addresses that are `withheld`.
     settled       jsonb,
     provider_note text  -- the prose of the last refusal, which often quotes the address
 );
@@ -253,6 +256,7 @@ CREATE TABLE tenants (
     rate      float8 CHECK (rate > 0),
     burst     integer CHECK (burst > 0),
     daily_cap float8 CHECK (daily_cap >= 0),
+    route     text[] CHECK (route <> '{}'),  -- providers, in order
     paused    boolean NOT NULL DEFAULT false,
     CONSTRAINT defaults_are_complete CHECK (name <> '*' OR (rate, daily_cap) IS NOT NULL)
 );
@@ -287,6 +291,7 @@ CREATE TABLE provider_troubles (
     provider      text NOT NULL,
     reason        text NOT NULL,
     failures      integer NOT NULL,
+    failing_since timestamptz NOT NULL,
     failed_at     timestamptz NOT NULL,
     paused_at     timestamptz,
     probe_at      timestamptz,
@@ -300,7 +305,7 @@ CREATE TABLE lanes (
     priority      priority NOT NULL,
     tenant        text NOT NULL,
     sender_domain text NOT NULL,
-    route         text[] NOT NULL,       -- the providers it may use; empty for the workers' own
+    route         text[] NOT NULL,       -- the providers it may use; empty for its tenant's
     UNIQUE (tenant, priority, sender_domain, route)
 );
 
@@ -314,6 +319,16 @@ CREATE TABLE recipient_uses (
 
 CREATE INDEX recipient_uses_by_scope ON recipient_uses (scope, expires_at);
 CREATE INDEX recipient_uses_by_expiry ON recipient_uses (expires_at);
+
+-- Addresses that a tenant must not mail.
+CREATE TABLE suppressions (
+    address_hash uuid NOT NULL,
+    tenant       text NOT NULL,
+    hint         text,  -- the masked address; erasure removes it
+    reason       text NOT NULL,
+    created_at   timestamptz NOT NULL,
+    PRIMARY KEY (address_hash, tenant)
+);
 
 -- Counts by the minute, so that reports need not read the history. Each database backend has
 -- rows of its own, so counting never waits.

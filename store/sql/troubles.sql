@@ -64,13 +64,14 @@ BEGIN
     WHERE name = throttle.provider;
 
     INSERT INTO provider_troubles AS known
-        (fingerprint, sender_domain, provider, reason, failures, failed_at)
+        (fingerprint, sender_domain, provider, reason, failures, failing_since, failed_at)
     SELECT
         fingerprint,
         CASE WHEN domain_only THEN sender_domain ELSE '' END,
         min(provider),
         coalesce(min(reason) FILTER (WHERE outcome = 'blocked'), min(reason)),
         CASE WHEN bool_or(outcome = 'blocked') THEN failures_before_pause ELSE count(*) END,
+        moment,
         moment
     FROM unnest(signs)
     WHERE outcome = 'blocked'
@@ -85,7 +86,11 @@ BEGIN
     FOR trouble IN
         UPDATE provider_troubles
         SET paused_at = moment, probe_at = next_probe_at(moment, moment)
-        WHERE paused_at IS NULL AND failures >= failures_before_pause
+        WHERE paused_at IS NULL AND (
+            failures >= failures_before_pause
+            -- Where little mail flows, ten failures would take too long to fail over.
+            OR failures >= 3 AND failed_at - failing_since >= '10 seconds'
+        )
         RETURNING *
     LOOP
         news := news || log_pause('provider.paused', trouble);

@@ -14,6 +14,8 @@ from sendonce.store.database import Database
 # Below the database's microsecond, so the sweep takes new mail without the clock being moved.
 AT_ONCE = 1e-9
 PATIENCE_SECONDS = 60
+# Of the attachment store.
+NAMESPACE = "shop"
 
 
 class Worker:
@@ -23,7 +25,9 @@ class Worker:
         self._loop = loop
         self.settings = DeliverySettings(**{"recovery_seconds": AT_ONCE} | settings)
         self.database = Database(SecretStr(database_url))
-        self.sender = self._call(Sender, self.database, self.settings)
+        stored = self.settings.attachments
+        self.attachments = stored and stored.open(NAMESPACE)
+        self.sender = self._call(Sender, self.database, self.settings, self.attachments)
 
     def begin(self, coroutine):
         """Set a coroutine going, and return its future."""
@@ -60,7 +64,9 @@ class Worker:
         return self.wait(claim).leases
 
     def start(self, lease):
-        return self.wait(self.sender.claims.start(lease, {"recipients": lease.email["to"]}))
+        return self.wait(
+            self.sender.claims.start(lease, {"recipients": lease.email["to"], "to_count": 1})
+        )
 
     def send(self, lease):
         """Make the request, and return its result without recording it."""

@@ -1,0 +1,37 @@
+-- Which provider a notification goes to.
+
+-- The providers that a notification may use, in order; empty for its tenant's.
+-- Mail in doubt never moves.
+CREATE FUNCTION route_of(n notifications) RETURNS text[]
+LANGUAGE sql IMMUTABLE
+RETURN CASE
+    WHEN n.in_doubt AND NOT n.risk_accepted THEN ARRAY[n.provider]
+    ELSE coalesce(n.route, '{}')
+END;
+
+-- Null where neither the mail, its tenant nor the defaults name a route.
+CREATE FUNCTION route_in_force(own_route text[], tenant text) RETURNS TABLE (route text[])
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT coalesce(
+        nullif(own_route, '{}'),
+        (SELECT route FROM tenants WHERE name = tenant),
+        (SELECT route FROM tenants WHERE name = '*')
+    )
+    OFFSET 0;  -- keeps the planner from repeating the lookups wherever the route is used
+END;
+
+-- The first provider on the route that is not paused for this sender. No row if all are.
+CREATE FUNCTION usable_gate(gates gate[], own_route text[], tenant text, sender_domain text)
+RETURNS SETOF gate
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT
+        provider, fingerprint, key_window, is_default, claim_tokens, start_tokens, ready_at,
+        claimed, closed_domains, probe_domains, nullif(in_force.route[1], provider)
+    FROM route_in_force(own_route, tenant) AS in_force, unnest(gates) AS gate
+    WHERE coalesce(gate.provider = ANY (in_force.route), gate.is_default)
+        AND NOT gate.closed_domains && ARRAY['', sender_domain]
+    ORDER BY array_position(in_force.route, gate.provider)
+    LIMIT 1;
+END;
