@@ -1,4 +1,5 @@
-FROM python:3.13.11-slim-bookworm AS build
+# The full image has a compiler, which Faust needs on Arm, where it has no wheel.
+FROM python:3.13.11-bookworm AS build
 WORKDIR /source
 COPY . .
 RUN python -m venv /opt/sendonce \
