@@ -42,5 +42,8 @@ class MeasuredProvider:
         finally:
             self._requests[outcome].observe(time.monotonic() - began)
 
+    async def check(self, timeout_seconds: float) -> Result | None:
+        return await self._provider.check(timeout_seconds)
+
     async def close(self) -> None:
         await self._provider.close()

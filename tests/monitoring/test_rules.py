@@ -63,15 +63,14 @@ def broken_stream(db, store):
 def test_a_worker_in_trouble_exports_every_metric_that_is_named(
     installation, records, provider, monitor, broken_stream
 ):
-    provider.inject("invalid", recipient="refused@mail.example")
     provider.inject("server_error", recipient="retried@mail.example")
     provider.inject("unverified_domain", times=None, recipient="blocked@mail.example")
     records.enqueue("ORDER-1")
-    records.enqueue("ORDER-2", {"to": ["refused@mail.example"]})
+    records.enqueue("ORDER-2", {"to": ["kim@"]})
     records.enqueue("ORDER-3", {"to": ["retried@mail.example"]}, tenant='a "b"\\')
     records.enqueue("ORDER-4", {"from": "x@unverified.example", "to": ["blocked@mail.example"]})
     installation.start_worker(monitoring_port=monitor.port, recovery_seconds=0.1, **broken_stream)
-    wait_until(lambda: len(provider.requests()) >= 4, "four attempts")
+    wait_until(lambda: len(provider.requests()) >= 3, "three requests")
     installation.run("pause", "--provider", "main")
 
     named = set(re.findall(r"\b(?:sendonce|process)_\w+", RULES + DASHBOARD))
