@@ -1,0 +1,46 @@
+"""The worker's checks, made at the door by callers that have no transaction to protect."""
+
+from collections.abc import Iterable
+
+from ..consumers.compose import compose
+from ..consumers.message import Message, Unsendable
+from ..consumers.providers.resend_request import request_body
+from ..consumers.providers.settings import ProviderSettings
+from ..consumers.stored_files import missing, stored_size
+from ..outbox.attachments import MAX_STORED_BYTES, AttachmentStore
+from ..outbox.message import Email
+
+
+async def require_sendable(
+    email: Email, tenant: str, providers: Iterable[ProviderSettings], store: AttachmentStore | None
+) -> None:
+    """Raise Unsendable for mail that a worker would quarantine. A template is not rendered.
+
+    Raises StoreUnreachable if the store cannot say whether it has the tenant's attachments.
+    """
+    digests = [file.digest for file in email.attachments or () if file.digest]
+    message = compose("", {"subject": "", **email.to_document()}, dict.fromkeys(digests, b""))
+    _require_a_willing_provider(message, providers)
+    if digests:
+        await _require_stored(store, tenant, digests)
+
+
+def _require_a_willing_provider(message: Message, providers: Iterable[ProviderSettings]) -> None:
+    # Among providers of several kinds the route decides, and only a worker knows that.
+    if {provider.kind for provider in providers} == {"resend"}:
+        request_body(message)
+
+
+async def _require_stored(store: AttachmentStore | None, tenant: str, digests: list[str]) -> None:
+    if store is None:
+        note = "A digest needs an attachment store. Add [attachments] to the settings."
+        raise Unsendable("attachment_store_not_configured", note, "attachments")
+    total = 0
+    for digest in digests:
+        size = await stored_size(store, tenant, digest)
+        if size is None:
+            raise missing(digest)
+        total += size
+    if total > MAX_STORED_BYTES:
+        note = f"Stored attachments must be at most 25 MB in all. These have {total:,} bytes."
+        raise Unsendable("message_too_large", note, "attachments")
