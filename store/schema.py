@@ -39,6 +39,11 @@ _SCHEMA_FILES = (
     "worker_calls",
     "configuring",
     "decisions",
+    "retention",
+    "retention_objects",
+    "erasure",
+    "tokens",
+    "submitting",
     "probe",
     "planning",
 )

@@ -26,6 +26,9 @@ def set_limits(
     daily_cap: Annotated[
         str | None, typer.Option(metavar="N", help="Attempts a day (UTC).")
     ] = None,
+    submission_rate: Annotated[
+        str | None, typer.Option(metavar="N", help="New notifications a second over HTTP.")
+    ] = None,
     note: Note = None,
     actor: Actor = None,
 ) -> None:
@@ -38,8 +41,14 @@ def set_limits(
         settings["burst"] = mails and math.floor(min(mails, 1e9))
     if daily_cap is not None:
         settings["daily_cap"] = parse_limit(daily_cap, "--daily-cap", lowest=0, whole=True)
+    if submission_rate is not None:
+        settings["submission_rate"] = parse_limit(
+            submission_rate, "--submission-rate", lowest=0.00001
+        )
     if not settings:
-        raise OperatorError("Name what to change: --rate, --burst or --daily-cap.")
+        raise OperatorError(
+            "Name what to change: --rate, --submission-rate, --burst or --daily-cap."
+        )
 
     with open_database() as connection:
         set_tenant(connection, name, settings, decided_by(actor, note))
@@ -58,13 +67,24 @@ def list_limits(
 
 def _print(tenants: list[dict[str, Any]]) -> None:
     print_table(
-        ["Tenant", "Rate/s", "Burst", "Daily cap", "Today", "Paused", "Waiting", "Oldest"],
+        [
+            "Tenant",
+            "Rate/s",
+            "Burst",
+            "Daily cap",
+            "Submissions/s",
+            "Today",
+            "Paused",
+            "Waiting",
+            "Oldest",
+        ],
         (
             (
                 "* (defaults)" if row["name"] == DEFAULTS else row["name"],
                 row["rate"] or "unlimited",
                 row["burst"],
                 "unlimited" if row["daily_cap"] is None else row["daily_cap"],
+                row["submission_rate"] or "unlimited",
                 None if row["name"] == DEFAULTS else row["started_today"],
                 row["paused"],
                 row["waiting"],

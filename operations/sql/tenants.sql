@@ -26,6 +26,7 @@ SELECT
     nullif(limits.rate, 'Infinity') AS rate,
     CASE WHEN limits.rate < 'Infinity' THEN limits.burst::bigint END AS burst,
     nullif(limits.daily_cap, 'Infinity')::bigint AS daily_cap,
+    nullif(sendonce.submission_rate(named.name), 'Infinity') AS submission_rate,
     budget.started_today,
     limits.paused,
     named.waiting,

@@ -9,8 +9,9 @@ BEGIN
 
     INSERT INTO tenants (name) SELECT tenant WHERE tenant <> '*' ON CONFLICT DO NOTHING;
     UPDATE tenants
-    SET (rate, burst, daily_cap, route, paused) = (
-        SELECT rate, burst, daily_cap, route, paused FROM jsonb_populate_record(tenants, settings)
+    SET (rate, burst, daily_cap, route, paused, submission_rate) = (
+        SELECT rate, burst, daily_cap, route, paused, submission_rate
+        FROM jsonb_populate_record(tenants, settings)
     )
     WHERE name = tenant;
 

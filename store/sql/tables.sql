@@ -250,6 +250,8 @@ CREATE TABLE unreadable_records (
     PRIMARY KEY (topic, partition, "offset", digest)
 );
 
+CREATE INDEX unreadable_records_by_age ON unreadable_records (at);
+
 -- Operators' settings. Null takes the default, and Infinity is no limit.
 CREATE TABLE tenants (
     name      text PRIMARY KEY,
@@ -258,6 +260,7 @@ CREATE TABLE tenants (
     daily_cap float8 CHECK (daily_cap >= 0),
     route     text[] CHECK (route <> '{}'),  -- providers, in order
     paused    boolean NOT NULL DEFAULT false,
+    submission_rate float8 CHECK (submission_rate > 0),  -- a second, at the HTTP door
     CONSTRAINT defaults_are_complete CHECK (name <> '*' OR (rate, daily_cap) IS NOT NULL)
 );
 
@@ -273,6 +276,28 @@ CREATE TABLE tenant_meters (
     counted_at    timestamptz NOT NULL,
     started_today bigint NOT NULL  -- on the UTC day of counted_at
 ) WITH (fillfactor = 50);
+
+CREATE TABLE submission_meters (
+    tenant     text PRIMARY KEY,
+    balance    float8 NOT NULL,
+    counted_at timestamptz NOT NULL
+) WITH (fillfactor = 50);
+
+-- A revoked token stays, for the record, and frees its name.
+CREATE TABLE tokens (
+    hash           bytea PRIMARY KEY,
+    name           text NOT NULL,
+    kind           text NOT NULL CHECK (kind IN ('tenant', 'service', 'operator')),
+    tenant         text,
+    scopes         text[] NOT NULL,
+    sender_domains text[] NOT NULL,   -- empty for any
+    read_only      boolean NOT NULL,  -- for operators
+    created_at     timestamptz NOT NULL,
+    revoked_at     timestamptz,
+    CONSTRAINT only_a_tenants_token_has_a_tenant CHECK ((kind = 'tenant') = (tenant IS NOT NULL))
+);
+
+CREATE UNIQUE INDEX tokens_in_use ON tokens (name) WHERE revoked_at IS NULL;
 
 CREATE TABLE providers (
     name         text PRIMARY KEY,
@@ -346,3 +371,30 @@ CREATE TABLE workers (
     swept_at     timestamptz NOT NULL,
     fingerprints text[] NOT NULL
 ) WITH (fillfactor = 50);
+
+-- How far retention has come through `notifications_closed`, for each class and final state.
+CREATE TABLE retention_marks (
+    data_class text NOT NULL,
+    state      state NOT NULL,
+    passed     timestamptz NOT NULL DEFAULT '-infinity',
+    PRIMARY KEY (data_class, state)
+) WITH (fillfactor = 50);
+
+INSERT INTO retention_marks (data_class, state)
+SELECT data_class, state
+FROM unnest('{content,attachments,evidence}'::text[]) AS data_class,
+    unnest('{accepted,expired,cancelled,failed}'::state[]) AS state;
+
+-- When a worker may next go through the attachment store.
+CREATE TABLE object_rounds (
+    only_row boolean PRIMARY KEY DEFAULT true CHECK (only_row),
+    next_at  timestamptz NOT NULL
+);
+
+INSERT INTO object_rounds (next_at) VALUES ('-infinity');
+
+-- Stored objects that retention has moved aside. A directory does not record when that was.
+CREATE TABLE leaving_objects (
+    path  text PRIMARY KEY,
+    since timestamptz NOT NULL
+);

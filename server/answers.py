@@ -1,0 +1,54 @@
+"""What the API answers. Nothing but the fields named here leaves the server."""
+
+from datetime import datetime
+from typing import Any, Literal
+from uuid import UUID
+
+from pydantic import BaseModel, Field
+
+
+class Receipt(BaseModel):
+    id: UUID
+    created: bool = Field(description="False for a repeat, which changed nothing.")
+
+
+class Cancellation(BaseModel):
+    id: UUID
+
+
+class Upload(BaseModel):
+    digest: str = Field(description="The SHA-256, in hex, to put in an attachment.")
+    size: int
+
+
+class Event(BaseModel):
+    sequence: int
+    at: datetime
+    event: str
+    detail: dict[str, Any]
+
+
+class Status(BaseModel):
+    """A notification and its timeline, with no address, subject, body or key."""
+
+    id: UUID
+    tenant: str
+    state: Literal[
+        "queued", "attempting", "accepted", "quarantined", "expired", "cancelled", "failed"
+    ]
+    reason: str | None
+    in_doubt: bool
+    attempts: int
+    provider: str | None
+    provider_message_id: str | None
+    delivery: str | None
+    policy: str
+    policy_version: int
+    template: str | None
+    template_version: int | None
+    correlation_id: str | None
+    created_at: datetime
+    send_at: datetime | None
+    expires_at: datetime | None
+    closed_at: datetime | None
+    timeline: list[Event]

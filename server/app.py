@@ -1,0 +1,40 @@
+"""The HTTP application: a list of routers."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+
+from fastapi import FastAPI
+
+from . import attachments, health, notifications
+from .openapi import publish_openapi
+from .problems import answer_with_problems
+from .resources import Resources
+
+ROUTERS = [
+    notifications.router,
+    attachments.router,
+    health.router,
+]
+
+
+def create_app(resources: Resources) -> FastAPI:
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        yield
+        await resources.database.close()
+
+    # FastAPI's documentation pages would load scripts from other hosts.
+    app = FastAPI(
+        title="sendonce",
+        version=version("sendonce"),
+        docs_url=None,
+        redoc_url=None,
+        lifespan=lifespan,
+    )
+    app.state.resources = resources
+    for router in ROUTERS:
+        app.include_router(router)
+    answer_with_problems(app)
+    publish_openapi(app)
+    return app

@@ -1,0 +1,67 @@
+"""Reads request bodies within limits of size, time and memory."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from weakref import WeakValueDictionary
+
+from starlette.requests import ClientDisconnect, Request
+
+from ..outbox.model import MEGABYTE
+from .problems import Problem, try_later
+
+SMALL_BYTES = 256 * 1024
+
+_LARGE_AT_ONCE = 4
+_LARGE_AT_ONCE_FOR_A_TENANT = 2
+_SECONDS_TO_WAIT = 30
+_SECONDS_TO_READ = 120
+
+
+class Bodies:
+    """A body that outgrows SMALL_BYTES waits for one of a few places, and the rest stays unread."""
+
+    def __init__(self) -> None:
+        self._places = asyncio.Semaphore(_LARGE_AT_ONCE)
+        self._shares = WeakValueDictionary[str, asyncio.Semaphore]()
+
+    @asynccontextmanager
+    async def read(self, request: Request, tenant: str, most: int) -> AsyncIterator[bytes]:
+        """The body keeps its place until the context ends."""
+        if request.headers.get("content-encoding", "identity").lower() != "identity":
+            detail = "Send the body without compression."
+            raise Problem(415, "unsupported_encoding", detail, "Content-Encoding")
+        _require_at_most(most, int(request.headers.get("content-length", 0)))
+        async with AsyncExitStack() as held:
+            try:
+                async with asyncio.timeout(_SECONDS_TO_READ):
+                    body = await self._gather(request, tenant, most, held)
+            except (TimeoutError, ClientDisconnect):
+                detail = f"The whole body must arrive within {_SECONDS_TO_READ} seconds."
+                raise Problem(408, "body_incomplete", detail) from None
+            yield body
+
+    async def _gather(
+        self, request: Request, tenant: str, most: int, held: AsyncExitStack
+    ) -> bytes:
+        body = bytearray()
+        async for chunk in request.stream():
+            _require_at_most(most, len(body) + len(chunk))
+            if len(body) <= SMALL_BYTES < len(body) + len(chunk):
+                await self._take_a_place(tenant, held)
+            body += chunk
+        return bytes(body)
+
+    async def _take_a_place(self, tenant: str, held: AsyncExitStack) -> None:
+        share = self._shares.setdefault(tenant, asyncio.Semaphore(_LARGE_AT_ONCE_FOR_A_TENANT))
+        try:
+            async with asyncio.timeout(_SECONDS_TO_WAIT):
+                await held.enter_async_context(share)
+                await held.enter_async_context(self._places)
+        except TimeoutError:
+            raise try_later(503, "busy", "Too many large requests are under way.", 5) from None
+
+
+def _require_at_most(most: int, size: int) -> None:
+    if size > most:
+        raise Problem(413, "body_too_large", f"The body must be at most {most // MEGABYTE} MB.")

@@ -1,0 +1,77 @@
+"""Who is asking, as which tenant, and whether they may."""
+
+from dataclasses import dataclass
+
+from pydantic import TypeAdapter, ValidationError
+from starlette.requests import Request
+
+from ..consumers.addresses import parse_mailbox
+from ..consumers.message import Unsendable
+from ..operations.tokens import Scope, Token
+from ..outbox.message import Email
+from ..outbox.names import Key, Tenant
+from .problems import Problem
+from .resources import resources_of
+
+KEY_HEADER = "Idempotency-Key"
+TENANT_HEADER = "Sendonce-Tenant"
+
+_NAMES = {KEY_HEADER: TypeAdapter[str](Key), TENANT_HEADER: TypeAdapter[str](Tenant)}
+
+
+@dataclass(frozen=True)
+class Caller:
+    token: Token
+    tenant: str
+
+    def require_own_sender(self, email: Email) -> None:
+        if not self.token.sender_domains:
+            return
+        self._require_own_domain(email.sender, "email.from")
+        # Mail programs show this header as who sent the mail.
+        for name, value in (email.headers or {}).items():
+            if name.lower() == "sender":
+                self._require_own_domain(value, f"email.headers.{name}")
+
+    def _require_own_domain(self, mailbox: str, field: str) -> None:
+        try:
+            domain = parse_mailbox(mailbox, "from").domain
+        except Unsendable as problem:
+            raise Problem(422, problem.reason, problem.note, field) from None
+        if domain not in self.token.sender_domains:
+            detail = f"This token sends only from {', '.join(self.token.sender_domains)}."
+            raise Problem(403, "sender_not_allowed", detail, field)
+
+
+async def authorise(request: Request, scope: Scope) -> Caller:
+    scheme, _, secret = request.headers.get("authorization", "").partition(" ")
+    token = await resources_of(request).tokens.find(secret) if scheme.lower() == "bearer" else None
+    if token is None:
+        detail = "Send `Authorization: Bearer TOKEN`, with a token that is not revoked."
+        raise Problem(401, "invalid_token", detail, "Authorization", {"WWW-Authenticate": "Bearer"})
+    if token.kind == "operator":
+        detail = "This token is for the console. The API takes a tenant's or a service's."
+        raise Problem(403, "operator_token", detail, "Authorization")
+    if scope not in token.scopes:
+        raise Problem(403, "missing_scope", f"This needs the scope '{scope}'.", "Authorization")
+
+    if token.tenant is not None and TENANT_HEADER not in request.headers:
+        return Caller(token, token.tenant)
+    tenant = name_in_header(request, TENANT_HEADER)
+    if token.kind != "service" and tenant != token.tenant:
+        raise Problem(403, "wrong_tenant", "This token belongs to another tenant.", TENANT_HEADER)
+    return Caller(token, tenant)
+
+
+def name_in_header(request: Request, header: str) -> str:
+    values = request.headers.getlist(header)
+    try:
+        if len(values) == 1:
+            # Starlette reads headers as Latin-1.
+            return _NAMES[header].validate_python(values[0].encode("latin-1").decode())
+        fault = "must be given only once" if values else "is required"
+    except UnicodeDecodeError:
+        fault = "must be UTF-8"
+    except ValidationError as error:
+        fault = error.errors()[0]["msg"].removeprefix("Value error, ")
+    raise Problem(400, "invalid_header", f"{header} {fault}.", header)

@@ -1,0 +1,79 @@
+"""The body of a submission, and reading it."""
+
+import json
+from datetime import UTC, datetime
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, ValidationError
+
+from ..outbox.message import MAX_DATA_DEPTH, MAX_EMAIL_BYTES, Email
+from ..outbox.model import MEGABYTE, Model, nests_deeper_than
+from ..outbox.names import Name
+from ..outbox.notification import Access, Time
+from .problems import Problem
+
+MAX_BODY_BYTES = MAX_EMAIL_BYTES + MEGABYTE
+
+_MAX_DEPTH = MAX_DATA_DEPTH + 8
+# An empty list takes thirty times as much memory as its text.
+_MAX_BRACKETS = 200_000
+_MAX_ENTRIES = 100
+
+
+def _parse_time(text: Any) -> datetime:
+    try:
+        moment = datetime.fromisoformat(text.strip().upper().replace("UTC", "Z"))
+        if moment.tzinfo is not None:
+            return moment.astimezone(UTC)
+    except (AttributeError, ValueError, OverflowError):
+        pass
+    raise ValueError("must be a time with its zone, such as 2030-01-31T09:00:00Z")
+
+
+WrittenTime = Annotated[Time, BeforeValidator(_parse_time)]
+
+
+class Submission(Model):
+    """One email and the terms of its delivery. The key and the tenant are in the headers."""
+
+    email: Email
+    policy: Name | None = None
+    send_at: WrittenTime | None = None
+    expires_at: WrittenTime | None = None
+    group_name: Name | None = None
+    correlation_id: Name | None = None
+    access: Access | None = None
+
+
+def read_submission(body: bytes) -> Submission:
+    try:
+        submission = Submission.model_validate(_parse(body), by_name=False)
+    except ValidationError as error:
+        faults = error.errors(include_url=False, include_input=False)
+        # A misspelt field is the cause of the missing one.
+        fault = next((one for one in faults if one["type"] == "extra_forbidden"), faults[0])
+        field = ".".join(map(str, fault["loc"]))[:200] or None
+        message = fault["msg"].removeprefix("Value error, ")
+        raise Problem(422, "invalid_field", f"{field or 'The body'}: {message}", field) from None
+    for name in ("to", "cc", "bcc", "reply_to"):
+        if len(getattr(submission.email, name) or ()) > _MAX_ENTRIES:
+            detail = f"A list of addresses has at most {_MAX_ENTRIES} entries."
+            raise Problem(422, "too_many_recipients", detail, f"email.{name}")
+    return submission
+
+
+def _parse(body: bytes) -> Any:
+    if body.count(b"[") + body.count(b"{") > _MAX_BRACKETS:
+        detail = f"The body must have at most {_MAX_BRACKETS:,} opening brackets."
+        raise Problem(413, "body_too_large", detail)
+    try:
+        document = json.loads(body)
+        if not nests_deeper_than(document, _MAX_DEPTH):
+            return document
+    except RecursionError:
+        pass
+    except UnicodeDecodeError:
+        raise Problem(400, "invalid_json", "The body is not UTF-8. Save it as UTF-8.") from None
+    except ValueError as error:
+        raise Problem(400, "invalid_json", f"The body is not JSON. {error}.") from None
+    raise Problem(400, "invalid_json", f"The body must nest at most {_MAX_DEPTH} levels deep.")
