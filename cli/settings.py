@@ -16,6 +16,7 @@ from pydantic_settings import (
 
 from ..connectors.settings import ConnectorSettings
 from ..consumers.settings import DeliverySettings
+from ..operations.retention_settings import RetentionSettings
 from ..outbox.attachments import AttachmentStore
 from ..store.connection import Connection
 from ..store.errors import OperatorError
@@ -44,6 +45,7 @@ class Settings(  # pyright: ignore[reportIncompatibleVariableOverride]
     )
 
     kafka: Kafka | None = None
+    retention: RetentionSettings = RetentionSettings()
     monitoring_port: Annotated[int, Field(ge=1, le=65_535)] | None = None
     monitoring_host: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)] = (
         "127.0.0.1"

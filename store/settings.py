@@ -6,7 +6,7 @@ from typing import Annotated, Literal, get_args
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, SecretStr
 
-Duty = Literal["application", "worker", "connector"]
+Duty = Literal["application", "worker", "connector", "auditor"]
 DUTIES: tuple[Duty, ...] = get_args(Duty)
 
 

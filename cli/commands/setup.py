@@ -14,6 +14,7 @@ from ...operations.printouts import connector_printout, sql_printout, topics_pri
 from ...store import schema
 from ...store.connection import Connection
 from ...store.errors import OperatorError
+from ...streams.topic_retention import apply_topic_retention
 from ...streams.topics import ensure_topics
 from ..output import say
 from ..settings import Kafka, Settings, load_settings
@@ -77,6 +78,11 @@ def _set_up_stream(settings: Settings, kafka: Kafka, connection: Connection) -> 
     require_logical_wal(connection)
     created = ensure_topics(kafka, names)
     say(f"Topics     {'created ' + ', '.join(created) if created else 'ready'}")
+    for topic, refusal in apply_topic_retention(kafka, names, created).items():
+        if refusal:
+            say(f"Warning    could not set the retention of {topic}: {refusal}", "bold yellow")
+        else:
+            say(f"Topics     changed the retention of {topic}")
     schema.set_streaming(connection, True)
     slot = slot_status(connection, names)
     if kafka.connect_url is None and slot.active and not slot.foreign:

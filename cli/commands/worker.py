@@ -1,4 +1,4 @@
-"""`sendonce worker`: the one place that composes the sender with the stream."""
+"""`sendonce worker`: the one place that composes the sender, the stream and retention."""
 
 import asyncio
 import gc
@@ -12,6 +12,8 @@ import typer
 import uvloop
 
 from ...consumers.sender import Sender
+from ...operations.retention import Retention
+from ...store.database import Database
 from ...store.errors import OperatorError
 from ...store.schema import open_installation
 from ..health import Health, WatchedDatabase
@@ -61,10 +63,12 @@ async def _work(settings: Settings, monitoring: Monitoring | None) -> None:
 
     stream = await _open_stream(settings, settings.kafka, sender) if settings.kafka else None
     duties = [sending, *([asyncio.create_task(stream.run())] if stream else [])]
+    retaining = asyncio.create_task(_retain(settings))
     _spare_the_collector()
     await asyncio.wait([stopping, *duties], return_when=asyncio.FIRST_COMPLETED)
 
     health.draining = True
+    retaining.cancel()
     log.info("worker.draining", in_flight=sender.dispatcher.in_flight)
     if stream:
         stream.pause_intake()
@@ -72,13 +76,22 @@ async def _work(settings: Settings, monitoring: Monitoring | None) -> None:
     await asyncio.wait([sending])
     if stream:
         stream.stop()
-    await asyncio.wait(duties)
+    await asyncio.wait([*duties, retaining])
     await health.close()
     await sender.close()
     await database.close()
     for duty in duties:
         duty.result()
     log.info("worker.stopped")
+
+
+async def _retain(settings: Settings) -> None:
+    # Connections of its own, so that it never takes a delivery's turn.
+    database = Database(settings.database_url)
+    try:
+        await Retention(database, settings.retention, settings.attachment_store()).run()
+    finally:
+        await database.close()
 
 
 def _stop_on_signal() -> asyncio.Future[None]:

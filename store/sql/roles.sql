@@ -25,3 +25,16 @@ GRANT EXECUTE ON ALL ROUTINES IN SCHEMA sendonce TO {role};
 -- name: connector
 GRANT USAGE ON SCHEMA sendonce TO {role};
 GRANT SELECT ON sendonce.outbox TO {role};
+
+-- name: auditor
+-- The last two tables and the function are for `sendonce audit`.
+GRANT USAGE ON SCHEMA sendonce TO {role};
+GRANT SELECT ON
+    sendonce.audit,
+    sendonce.timeline,
+    sendonce.changes,
+    sendonce.policies,
+    sendonce.installation,
+    sendonce.schema_version
+TO {role};
+GRANT EXECUTE ON FUNCTION sendonce.clean_name TO {role};

@@ -33,3 +33,17 @@ CREATE VIEW timeline AS
 SELECT notification_id, at, event, detail, sequence
 FROM evidence
 ORDER BY sequence;
+
+-- The evidence with its labels. It holds no content, key or address.
+CREATE VIEW audit AS
+SELECT
+    evidence.sequence,
+    evidence.at,
+    evidence.notification_id,
+    n.tenant,
+    n.correlation_id,
+    evidence.event,
+    (evidence.detail ->> 'supersedes')::bigint AS supersedes,
+    evidence.detail
+FROM evidence
+JOIN notifications AS n ON n.id = evidence.notification_id;

@@ -1,0 +1,73 @@
+"""Finds mail by its recipient, through keyed hashes of the address."""
+
+import unicodedata
+from contextlib import suppress
+from typing import Any
+from uuid import UUID
+
+from email_validator import validate_email
+
+from ..consumers.addresses import parse_mailbox
+from ..consumers.message import Unsendable
+from ..store.connection import Connection
+from ..store.errors import OperatorError
+from ..store.queries import named_queries
+from .masking import mask_mailbox
+
+_QUERIES = named_queries(__file__, "recipients")
+
+
+def spellings(mailbox: str) -> list[str]:
+    """The ways in which an application may have written this address. A worker's comes first.
+
+    An invalid address stands for itself, since mail to it is stored all the same.
+    """
+    mailbox = mailbox.strip().strip("\ufeff\u200b")
+    typed = mailbox.rpartition("<")[2].partition(">")[0].strip()
+    if not typed:
+        raise OperatorError("The address is empty.")
+    forms = [typed]
+    with suppress(Unsendable):
+        exact = parse_mailbox(mailbox).address
+        checked = validate_email(exact, check_deliverability=False, test_environment=True)
+        local_part = exact.rpartition("@")[0]
+        forms = [exact, f"{local_part}@{checked.domain}", typed]
+    # Beyond ASCII, the database folds case only as well as its locale allows.
+    cases = (str, str.lower, str.upper, str.capitalize)
+    cased = (unicodedata.normalize("NFC", case(form)) for form in forms for case in cases)
+    return list(dict.fromkeys(one for one in cased if _is_same(one, forms)))
+
+
+def address_hashes(connection: Connection, mailbox: str) -> list[UUID]:
+    """Every `address_hash` that this address may have. The first is the one that workers check."""
+    [row] = connection.execute(_QUERIES["hashes"], {"spellings": spellings(mailbox)})
+    return row["hashes"]
+
+
+def find_mail(
+    connection: Connection, mailbox: str, tenant: str | None = None, most: int = 100
+) -> list[dict[str, Any]]:
+    """The newest mail with this address in `to`, `cc` or `bcc`."""
+    parameters = {"hashes": address_hashes(connection, mailbox), "tenant": tenant, "most": most}
+    rows = connection.execute(_QUERIES["newest"], parameters).fetchall()
+    if not rows:
+        require_valid(mailbox)
+    return [{**row, "to": mask_mailbox(mailbox)} for row in rows]
+
+
+def mail_ids(connection: Connection, hashes: list[UUID], tenant: str | None) -> list[UUID]:
+    rows = connection.execute(_QUERIES["ids"], {"hashes": hashes, "tenant": tenant})
+    return [row["id"] for row in rows]
+
+
+def require_valid(mailbox: str) -> None:
+    """Keeps a slip of the hand from reading as "there is no such mail"."""
+    try:
+        parse_mailbox(mailbox.strip().strip("\ufeff\u200b"))
+    except Unsendable as problem:
+        raise OperatorError(f"No mail was found, and {problem.note.removeprefix('to: ')}") from None
+
+
+def _is_same(spelling: str, forms: list[str]) -> bool:
+    """Upper case turns ß into SS, which is somebody else's address."""
+    return any(spelling.lower() == unicodedata.normalize("NFC", form).lower() for form in forms)

@@ -1,0 +1,193 @@
+-- Retention by data class. A call removes one small batch of one class, and passes over what
+-- another worker is doing. A new class is a function here, a line in retain(), and a line in
+-- `RetentionSettings.periods`.
+
+-- Up to about `batch` notifications that ended before `cutoff` and that this class has not seen.
+-- The mark moves past them, so the cost follows the new mail and not the history.
+CREATE FUNCTION next_ended_mail(class text, cutoff timestamptz, batch integer) RETURNS uuid[]
+LANGUAGE plpgsql AS $$
+DECLARE
+    mark retention_marks;
+    ended uuid[] := '{}';
+    ids uuid[];
+    reached timestamptz;
+BEGIN
+    -- A closing commits a moment after its time, and must not land behind the mark.
+    cutoff := least(cutoff, clock() - '1 minute'::interval);
+    FOR mark IN
+        SELECT * FROM retention_marks WHERE data_class = class FOR NO KEY UPDATE SKIP LOCKED
+    LOOP
+        SELECT array_agg(id), max(closed_at) INTO ids, reached
+        FROM (
+            SELECT id, closed_at
+            FROM notifications
+            WHERE state = mark.state AND closed_at > mark.passed AND closed_at <= cutoff
+            ORDER BY closed_at
+            FETCH FIRST (batch) ROWS WITH TIES
+        ) AS oldest;
+        CONTINUE WHEN ids IS NULL;
+
+        UPDATE retention_marks SET passed = reached WHERE data_class = class AND state = mark.state;
+        ended := ended || ids;
+    END LOOP;
+    RETURN ended;
+END $$;
+
+CREATE FUNCTION remove_contents(ids uuid[]) RETURNS integer
+LANGUAGE plpgsql AS $$
+BEGIN
+    DELETE FROM contents WHERE id = ANY (ids);
+    RETURN cardinality(ids);
+END $$;
+
+CREATE FUNCTION release_attachments(ids uuid[]) RETURNS integer
+LANGUAGE plpgsql AS $$
+BEGIN
+    DELETE FROM attachment_uses WHERE notification_id = ANY (ids);
+    RETURN cardinality(ids);
+END $$;
+
+-- Leaves only the identity. Every table that goes with the evidence has a line at the end.
+CREATE FUNCTION purge_mail(ids uuid[], cutoff timestamptz) RETURNS integer
+LANGUAGE plpgsql AS $$
+DECLARE
+    purged uuid[];
+BEGIN
+    -- A late proof of acceptance may have closed one of them anew.
+    WITH gone AS (
+        DELETE FROM notifications
+        WHERE id = ANY (ids) AND (closed_at <= cutoff) IS TRUE
+        RETURNING id, recipient_hashes
+    ), unfindable AS (
+        DELETE FROM recipients
+        USING gone, unnest(gone.recipient_hashes) AS hash
+        WHERE by_key(address_hash, hash) AND notification_id = gone.id
+    )
+    SELECT coalesce(array_agg(id), '{}') INTO purged FROM gone;
+
+    PERFORM remove_contents(purged), release_attachments(purged);
+    DELETE FROM evidence WHERE notification_id = ANY (purged);
+    RETURN cardinality(ids);
+END $$;
+
+-- The row lock settles a race with a replay: whichever comes second finds no dead letter.
+CREATE FUNCTION give_up_quarantined(cutoff timestamptz, batch integer) RETURNS integer
+LANGUAGE plpgsql AS $$
+DECLARE
+    closings CONSTANT closing[] := ARRAY(
+        SELECT (id, 'failed', 'quarantine_expired', NULL)::closing
+        FROM notifications
+        WHERE state = 'quarantined' AND closed_at <= cutoff
+        ORDER BY closed_at
+        LIMIT batch
+        FOR NO KEY UPDATE SKIP LOCKED
+    );
+BEGIN
+    PERFORM close_mail(closings, '{"actor": "retention"}');
+    RETURN cardinality(closings);
+END $$;
+
+-- Debezium reads the WAL, so it needs no row, however far behind it is.
+CREATE FUNCTION prune_outbox(cutoff timestamptz, batch integer) RETURNS integer
+LANGUAGE plpgsql AS $$
+DECLARE
+    removed integer;
+BEGIN
+    DELETE FROM outbox
+    WHERE id = ANY (ARRAY(
+        SELECT id
+        FROM outbox
+        WHERE id = ANY (ARRAY(SELECT id FROM outbox ORDER BY id LIMIT batch))
+            AND created_at <= cutoff
+        FOR UPDATE SKIP LOCKED
+    ));
+    GET DIAGNOSTICS removed = ROW_COUNT;
+    RETURN removed;
+END $$;
+
+CREATE FUNCTION prune_unreadable_records(cutoff timestamptz, batch integer) RETURNS integer
+LANGUAGE plpgsql AS $$
+DECLARE
+    removed integer;
+BEGIN
+    DELETE FROM unreadable_records
+    WHERE ctid = ANY (ARRAY(
+        SELECT ctid FROM unreadable_records WHERE at <= cutoff LIMIT batch FOR UPDATE SKIP LOCKED
+    ));
+    GET DIAGNOSTICS removed = ROW_COUNT;
+    RETURN removed;
+END $$;
+
+CREATE FUNCTION prune_recipient_uses(cutoff timestamptz, batch integer) RETURNS integer
+LANGUAGE plpgsql AS $$
+DECLARE
+    removed integer;
+BEGIN
+    DELETE FROM recipient_uses
+    WHERE ctid = ANY (ARRAY(
+        SELECT ctid
+        FROM recipient_uses
+        WHERE expires_at <= cutoff
+        ORDER BY expires_at
+        LIMIT batch
+        FOR UPDATE SKIP LOCKED
+    ));
+    GET DIAGNOSTICS removed = ROW_COUNT;
+    RETURN removed;
+END $$;
+
+CREATE FUNCTION prune_activity(cutoff timestamptz, batch integer) RETURNS integer
+LANGUAGE plpgsql AS $$
+DECLARE
+    -- These have a row for every tenant, and reports read only their last 15 minutes.
+    by_tenant CONSTANT text[] := '{retried}';
+    pruned text := '';
+    before timestamptz;
+    removed integer;
+    total integer := 0;
+BEGIN
+    LOOP
+        SELECT measure INTO pruned FROM activity WHERE measure > pruned ORDER BY measure LIMIT 1;
+        EXIT WHEN NOT FOUND;
+        before := CASE WHEN pruned = ANY (by_tenant) THEN clock() - '2 h'::interval ELSE cutoff END;
+        DELETE FROM activity
+        WHERE ctid = ANY (ARRAY(
+            SELECT ctid
+            FROM activity
+            WHERE measure = pruned AND minute < before
+            LIMIT batch
+            FOR UPDATE SKIP LOCKED
+        ));
+        GET DIAGNOSTICS removed = ROW_COUNT;
+        total := total + removed;
+    END LOOP;
+    RETURN total;
+END $$;
+
+-- Returns how many it dealt with. `batch` or more means that others may be waiting.
+CREATE FUNCTION retain(class text, seconds float8, batch integer) RETURNS integer
+LANGUAGE plpgsql SECURITY DEFINER AS $$
+DECLARE
+    cutoff CONSTANT timestamptz := clock() - make_interval(secs => seconds);
+BEGIN
+    CASE class
+    WHEN 'quarantine' THEN RETURN give_up_quarantined(cutoff, batch);
+    WHEN 'content' THEN RETURN remove_contents(next_ended_mail(class, cutoff, batch));
+    WHEN 'attachments' THEN RETURN release_attachments(next_ended_mail(class, cutoff, batch));
+    WHEN 'evidence' THEN RETURN purge_mail(next_ended_mail(class, cutoff, batch), cutoff);
+    WHEN 'outbox' THEN RETURN prune_outbox(cutoff, batch);
+    WHEN 'unreadable_records' THEN RETURN prune_unreadable_records(cutoff, batch);
+    WHEN 'recipient_uses' THEN RETURN prune_recipient_uses(cutoff, batch);
+    WHEN 'activity' THEN RETURN prune_activity(cutoff, batch);
+    END CASE;
+END $$;
+
+-- Shaped like the calls in worker_calls.sql, for the same reasons.
+CREATE PROCEDURE worker_retain(class text, seconds float8, batch integer, OUT answer integer)
+LANGUAGE plpgsql AS $$
+BEGIN
+    COMMIT;
+    SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+    answer := sendonce.retain(class, seconds, batch);
+    COMMIT;
+END $$;
