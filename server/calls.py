@@ -10,7 +10,7 @@ from ..store.queries import named_queries
 
 PATIENCE_SECONDS = 10
 
-_QUERIES = named_queries(__file__, "calls")
+QUERIES = named_queries(__file__, "calls")
 
 
 class Calls:
@@ -28,8 +28,8 @@ class Calls:
 
     async def _call(self, name: str, parameters: dict[str, Any]) -> Any:
         try:
-            return await self._database.call(_QUERIES[name], parameters)
+            return await self._database.call(QUERIES[name], parameters)
         except psycopg.OperationalError:
             # After a restart of the database, every idle connection is dead.
             await self._database.close()
-            return await self._database.call(_QUERIES[name], parameters)
+            return await self._database.call(QUERIES[name], parameters)

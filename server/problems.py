@@ -76,7 +76,7 @@ def _as_problem(error: Exception) -> Problem:
             detail = "The database did not answer. Repeat the request as it is."
             return try_later(503, "database_unavailable", detail, 2)
         case StoreUnreachable():
-            detail = "The attachment store cannot be reached, or nothing was ever uploaded to it."
+            detail = "The attachment store cannot be reached. Repeat the request as it is."
             return try_later(503, "attachment_store_unreachable", detail, 5)
         case _:
             return Problem(500, "internal_error", "The server failed. Its log says where.")

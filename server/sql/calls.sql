@@ -9,3 +9,6 @@ CALL sendonce.server_cancel(%(id)s, %(tenant)s, NULL);
 
 -- name: find_token
 CALL sendonce.server_find_token(%(hash)s, NULL);
+
+-- name: store_is_in_use
+SELECT EXISTS (SELECT FROM sendonce.attachment_uses) AS found;
