@@ -18,6 +18,7 @@ COMMANDS = {
     "doctor": ("Run", "doctor:doctor", "Check every stage, and say how to fix what is wrong."),
     "teardown": ("Run", "setup:teardown", "Remove the connector and its slot. Keeps all mail."),
     "send": ("Mail", "send:send", "Enqueue one email."),
+    "attachment": ("Mail", "attachment:app", "Store a large file for mail to attach."),
     "status": ("Mail", "status:status", "Show what waits, what failed and what is paused."),
     "show": ("Mail", "show:show", "Show one notification and its timeline."),
     "find": ("Mail", "find:find", "Find the mail to an address."),
@@ -28,6 +29,7 @@ COMMANDS = {
     "provider": ("Configure", "provider:app", "Show and set providers' rates."),
     "policy": ("Configure", "policy:app", "Show and set priorities, retries and recipient limits."),
     "token": ("Configure", "token:app", "Create, list and revoke tokens for HTTP."),
+    "template": ("Configure", "template:app", "Push, list and preview templates."),
     "pause": ("Configure", "pause:pause", "Hold the mail of a tenant or a provider."),
     "resume": ("Configure", "pause:resume", "Let paused mail go again."),
 }

@@ -82,16 +82,17 @@ class Preparer:
             return Unsent("deferred", "attachment_store_not_configured")
         if time.monotonic() < self._store_rests_until:
             return Unsent("deferred", "attachment_store_unreachable")
+        inline_bytes = sum(len(attachment.get("content", "")) for attachment in attachments)
         try:
             async with asyncio.timeout((lease.ends_at - time.monotonic()) / 2):
-                return await _fetch(self._store, lease, digests)
+                return await _fetch(self._store, lease, digests, inline_bytes)
         except (StoreUnreachable, TimeoutError):
             self._store_rests_until = time.monotonic() + _STORE_REST_SECONDS
             return Unsent("deferred", "attachment_store_unreachable")
 
 
 async def _fetch(
-    store: AttachmentStore, lease: Lease, digests: list[str]
+    store: AttachmentStore, lease: Lease, digests: list[str], inline_bytes: int
 ) -> dict[str, bytes] | Unsent:
     sizes: dict[str, int] = {}
     for digest in dict.fromkeys(digests):
@@ -106,7 +107,7 @@ async def _fetch(
         raise Unsendable("message_too_large", note, "attachments")
     # Enqueue could only guess the size. The next claim makes room and time for the real one.
     in_base64 = total * 4 // 3
-    if in_base64 > lease.heavy_bytes:
+    if inline_bytes + in_base64 > lease.heavy_bytes:
         return Unsent("released", "larger_than_claimed", size=lease.heavy_bytes + in_base64)
 
     return {

@@ -50,9 +50,10 @@ def missing(digest: str) -> Unsendable:
     return Unsendable("attachment_missing", note, "attachments")
 
 
-def _places(tenant: str, digest: str) -> tuple[str, str]:
+def _places(tenant: str, digest: str) -> tuple[str, ...]:
     path = object_path(tenant, digest)
-    return path, f"{LEAVING}/{path}"
+    # The first once more: retention may move the object back between the other two looks.
+    return path, f"{LEAVING}/{path}", path
 
 
 def _sha256(content: bytes) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sized
 from typing import Any
 
 import jinja2
+from jinja2 import meta
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from ..outbox.model import MEGABYTE, storable
@@ -46,12 +47,15 @@ def _fit_to_print(value: Any) -> Any:
 
 
 def _environment(autoescape: bool) -> _Sandbox:
-    return _Sandbox(
+    environment = _Sandbox(
         undefined=jinja2.StrictUndefined,
         finalize=_fit_to_print,
         autoescape=autoescape,
         keep_trailing_newline=True,
     )
+    # Jinja copies its globals for each render. Mail needs no others, least of all `lipsum`.
+    environment.globals = {name: environment.globals[name] for name in ("range", "namespace")}
+    return environment
 
 
 _PLAIN, _HTML = _environment(autoescape=False), _environment(autoescape=True)
@@ -65,18 +69,27 @@ class Template:
         for part in PARTS:
             if (source := sources.get(part)) is not None:
                 environment = _HTML if part == "html" else _PLAIN
-                self._parts[part] = _explained(part, environment.from_string, source)
+                self._parts[part] = _explained(part, _compile, environment, source)
 
     def render(self, data_json: str | None) -> dict[str, str]:
         """The same parts, rendered. Python's own parser keeps every digit of a large number."""
-        data = _explained("data", json.loads, data_json or "{}")
+        return self.render_data(_explained("data", json.loads, data_json or "{}"))
+
+    def render_data(self, data: Mapping[str, Any]) -> dict[str, str]:
         return {
             part: _explained(part, _render, template, data)
             for part, template in self._parts.items()
         }
 
 
-def _render(template: jinja2.Template, data: dict[str, Any]) -> str:
+def _compile(environment: _Sandbox, source: str) -> jinja2.Template:
+    tree = environment.parse(source)
+    if list(meta.find_referenced_templates(tree)):
+        raise jinja2.TemplateError("a version stands alone: it cannot extend, include or import")
+    return environment.from_string(tree)
+
+
+def _render(template: jinja2.Template, data: Mapping[str, Any]) -> str:
     pieces, length = [], 0
     for piece in template.generate(data):
         length += len(piece)

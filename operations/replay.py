@@ -10,6 +10,8 @@ from ..store.connection import Connection
 from ..store.queries import named_queries
 from .dead_letters import Selection, select
 from .decision import Decision
+from .masking import mask_addresses_in
+from .templates import TemplateMoves
 
 Action = Literal["replay", "discard", "mark_sent"]
 Progress = Callable[[int, int], None]
@@ -34,6 +36,18 @@ class Tally:
     already_dealt_with: int
 
 
+@dataclass(frozen=True)
+class TemplateTally(Tally):
+    """For a replay on the newest templates. These counts are among `done`."""
+
+    moved: int
+    # An attempt had started, so they go as they were first rendered.
+    cannot_move: int
+    # Only a dry run renders.
+    would_fail_again: int | None
+    first_failure: str | None
+
+
 def decide(
     connection: Connection,
     action: Action,
@@ -41,6 +55,7 @@ def decide(
     decision: Decision,
     *,
     accept_duplicate_risk: bool = False,
+    newest_template: bool = False,
     dry_run: bool = False,
     progress: Progress = lambda done, total: None,
 ) -> Tally:
@@ -53,16 +68,20 @@ def decide(
     options = {"action": action, "accept_duplicate_risk": accept_duplicate_risk, "dry_run": dry_run}
 
     verdicts: Counter[str] = Counter()
+    templates = TemplateMoves(connection) if newest_template and action == "replay" else None
     for first in range(0, len(ids), _BATCH):
         batch = ids[first : first + _BATCH]
         with connection.transaction():
             parameters = {"ids": batch, "as_of": as_of, **options, **vars(decision)}
+            moves = templates.move(parameters) if templates else []
             [answer] = connection.execute(_DECIDE, parameters)
+        if templates and dry_run:
+            templates.rehearse(moves)
         verdicts.update(answer["verdicts"])
         progress(first + len(batch), len(ids))
 
     selected = len(ids) if selection.ids is None else len(set(selection.ids))
-    return Tally(
+    tally = Tally(
         dry_run=dry_run,
         selected=selected,
         done=verdicts["done"] + verdicts["done_in_doubt"],
@@ -71,4 +90,13 @@ def decide(
         expired=verdicts["expired"],
         cancelled=verdicts["cancelled"],
         already_dealt_with=selected - verdicts.total(),
+    )
+    if templates is None:
+        return tally
+    return TemplateTally(
+        **vars(tally),
+        moved=templates.verdicts["moved"],
+        cannot_move=templates.verdicts["cannot_move"],
+        would_fail_again=templates.failures if dry_run else None,
+        first_failure=templates.first_failure and mask_addresses_in(templates.first_failure),
     )

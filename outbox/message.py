@@ -21,7 +21,7 @@ from pydantic import (
 
 from .headers import Headers
 from .model import MEGABYTE, UNSTORABLE, Model, Text, as_json_value, nests_deeper_than, stored_size
-from .names import Name
+from .names import NAME_SCHEMA, Name
 
 MAX_ATTACHMENT_BYTES = 5 * MEGABYTE
 MAX_ATTACHMENTS = 100
@@ -69,7 +69,7 @@ def _has_none_of(*members: str) -> dict[str, Any]:
     return {"properties": {member: {"type": "null"} for member in members}}
 
 
-def _checked_data(given: dict[str, Any]) -> dict[str, Any]:
+def checked_data(given: dict[str, Any]) -> dict[str, Any]:
     if nests_deeper_than(given, MAX_DATA_DEPTH):
         raise ValueError(f"must nest at most {MAX_DATA_DEPTH} levels deep")
     return as_json_value(given)
@@ -141,8 +141,8 @@ class Email(Model):
     subject: Text | None = None
     text: Text | None = None
     html: Text | None = None
-    template: Name | None = None
-    data: Annotated[dict[str, Any], AfterValidator(_checked_data)] | None = None
+    template: Annotated[Name, WithJsonSchema(NAME_SCHEMA)] | None = None
+    data: Annotated[dict[str, Any], AfterValidator(checked_data)] | None = None
     headers: Headers | None = None
     attachments: list[Annotated[Attachment, BeforeValidator(_from_json_form)]] | None = Field(
         default=None, max_length=MAX_ATTACHMENTS

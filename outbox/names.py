@@ -14,6 +14,12 @@ _WHITE_SPACE = (
 )
 _CONTROL_OR_SURROGATE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
+_INNER, _OUTER = r"[^\x00-\x1f\x7f-\x9f]", rf"[^\x00-\x1f\x7f-\x9f{_WHITE_SPACE}]"
+NAME_SCHEMA = {
+    "type": "string",
+    "pattern": f"^[{_WHITE_SPACE}]*{_OUTER}({_INNER}{{0,126}}{_OUTER})?[{_WHITE_SPACE}]*$",
+}
+
 
 def _checked_name(name: Any, *, longest: int = 128) -> str:
     if not isinstance(name, str):

@@ -39,6 +39,7 @@ _SCHEMA_FILES = (
     "worker_calls",
     "configuring",
     "decisions",
+    "templates",
     "retention",
     "retention_objects",
     "erasure",

@@ -56,7 +56,7 @@ class S3Server(Service):
             "master.telemetry": "false",
             "master.port": free_port(),
             "master.volumeSizeLimitMB": 256,
-            "master.raftHashicorp": "true",  # It elects itself sooner.
+            "master.peers": "none",  # No election to wait for.
             "volume.port": free_port(),
             "volume.max": 32,
             "volume.minFreeSpace": 0,
@@ -73,7 +73,7 @@ class S3Server(Service):
         command = [program, "server", *(f"-{name}={value}" for name, value in options.items())]
         # No proxy, login or settings of the person who runs the tests.
         env = {"PATH": os.defpath, "HOME": str(directory.path), "TMPDIR": str(directory.path)}
-        # Making the usual seven volumes would hold up the first writes for 15 seconds.
+        # One volume is enough, and the usual seven take longer to make.
         env["WEED_MASTER_VOLUME_GROWTH_COPY_1"] = "1"
         return Process("SeaweedFS", command, env, directory=directory)
 

@@ -9,7 +9,7 @@ import typer
 from ...operations.dead_letters import Selection
 from ...operations.decision import Decision
 from ...operations.notifications import look_up_one
-from ...operations.replay import Action, Tally, decide
+from ...operations.replay import Action, Tally, TemplateTally, decide
 from ...store.errors import OperatorError
 from ..dlq_options import Policy, QuarantinedAt, Reason, Tenant
 from ..options import Actor, Note, decided_by
@@ -39,6 +39,9 @@ def replay(
     accept_duplicate_risk: Annotated[
         bool, typer.Option("--accept-duplicate-risk", help="Also mail that may have been sent.")
     ] = False,
+    newest_template: Annotated[
+        bool, typer.Option("--newest-template", help="Move mail to its template's newest version.")
+    ] = False,
     dry_run: DryRun = False,
     note: Note = None,
     actor: Actor = None,
@@ -48,7 +51,14 @@ def replay(
     selection = Selection(None, tenant, reason, policy, since, until)
     decision = decided_by(actor, note)
     tally = _decide(
-        "replay", named, selection, everything, decision, dry_run, accept_duplicate_risk
+        "replay",
+        named,
+        selection,
+        everything,
+        decision,
+        dry_run,
+        accept_duplicate_risk,
+        newest_template,
     )
     report(tally, as_json, lambda _: _print("replay", tally))
 
@@ -84,6 +94,7 @@ def _decide(
     decision: Decision,
     dry_run: bool,
     accept_duplicate_risk: bool = False,
+    newest_template: bool = False,
 ) -> Tally:
     if not (named or everything) and selection == Selection():
         raise OperatorError("Name IDs, or a filter such as --tenant or --reason, or say --all.")
@@ -97,6 +108,7 @@ def _decide(
             selection,
             decision,
             accept_duplicate_risk=accept_duplicate_risk,
+            newest_template=newest_template,
             dry_run=dry_run,
             progress=progress,
         )
@@ -108,6 +120,7 @@ def _print(action: Action, tally: Tally) -> None:
             "Selected": tally.selected,
             _WORDS[action][tally.dry_run]: tally.done,
             "  of which may already have been sent": tally.in_doubt or None,
+            **(_template_fields(tally) if isinstance(tally, TemplateTally) else {}),
             "Skipped: may already have been sent": tally.skipped_in_doubt or None,
             "Expired, so not sent": tally.expired or None,
             "Cancelled, so not sent": tally.cancelled or None,
@@ -118,3 +131,12 @@ def _print(action: Action, tally: Tally) -> None:
         say("Check those with the provider, then use mark-sent or --accept-duplicate-risk.")
     if tally.dry_run:
         say("This was a dry run. Nothing has changed.")
+
+
+def _template_fields(tally: TemplateTally) -> dict[str, object]:
+    return {
+        "  of which move to the newest template": tally.moved,
+        "  of which cannot move: an attempt had started": tally.cannot_move or None,
+        "  of which would fail to render again": tally.would_fail_again,
+        "  the first of those with": tally.first_failure,
+    }

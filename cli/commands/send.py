@@ -1,5 +1,7 @@
 """`sendonce send`."""
 
+import asyncio
+import hashlib
 import uuid
 from datetime import datetime
 from pathlib import Path
@@ -8,14 +10,20 @@ from typing import Annotated
 import typer
 from pydantic import ValidationError
 
-from ...consumers.compose import compose
 from ...consumers.message import Unsendable
+from ...consumers.stored_files import StoreUnreachable
+from ...operations.attachment_store import UNREACHABLE, put_attachment
+from ...operations.sendable import require_sendable
 from ...outbox import Attachment, Email, Notification, enqueue_many
-from ...outbox.message import MAX_EMAIL_BYTES
+from ...outbox.attachments import MAX_STORED_BYTES
+from ...outbox.message import MAX_ATTACHMENT_BYTES
 from ...store.errors import OperatorError
+from ...store.schema import open_installation
 from ..options import parse_future_time
 from ..output import AsJson, print_json, say
-from ..settings import open_database
+from ..settings import load_settings
+from ..template_files import Data, read_data
+from .attachment import read_file
 
 _ADDRESS = typer.Option(metavar="ADDRESS", help="One address. Repeat the option for more.")
 Addresses = Annotated[list[str] | None, _ADDRESS]
@@ -32,9 +40,11 @@ def send(
         str, typer.Option("--from", metavar="ADDRESS", help="Such as 'Shop <orders@shop.example>'.")
     ],
     to: Annotated[list[str], _ADDRESS],
-    subject: Annotated[str, typer.Option(help="The subject line.")],
+    subject: Annotated[str | None, typer.Option(help="The subject line.")] = None,
     text: Annotated[str | None, typer.Option(help="The plain body.")] = None,
     html: Annotated[str | None, typer.Option(help="The HTML body.")] = None,
+    template: Annotated[str | None, typer.Option(help="In place of subject and body.")] = None,
+    data: Data = None,
     cc: Addresses = None,
     bcc: Addresses = None,
     reply_to: Addresses = None,
@@ -50,8 +60,10 @@ def send(
     as_json: AsJson = False,
 ) -> None:
     """A worker sends it. The same --key never sends a second mail."""
+    settings = load_settings()
+    store = settings.attachment_store()
     try:
-        files = [_read_attachment(path) for path in attach or ()]
+        files, to_store = _read_attachments(attach or [], can_store=store is not None)
         email = Email(
             sender=sender,
             to=to,
@@ -61,6 +73,8 @@ def send(
             subject=subject,
             text=text,
             html=html,
+            template=template,
+            data=None if data is None else read_data(data),
             attachments=files or None,
         )
         notification = Notification(
@@ -71,16 +85,23 @@ def send(
             send_at=send_at,
             expires_at=expires_at,
         )
+        if store is not None:
+            for content in to_store:
+                put_attachment(store, content, notification.tenant)
         # There is no business transaction to protect, so a bad address is refused here and now.
-        compose("", email.to_document())
+        asyncio.run(
+            require_sendable(email, notification.tenant, settings.providers.values(), store)
+        )
     except ValidationError as error:
         problem = error.errors()[0]
         message = problem["msg"].removeprefix("Value error, ")
         raise OperatorError(": ".join([*map(str, problem["loc"]), message])) from None
     except Unsendable as problem:
         raise OperatorError(problem.note) from None
+    except StoreUnreachable:
+        raise OperatorError(UNREACHABLE) from None
 
-    with open_database() as connection, connection.transaction():
+    with open_installation(settings) as connection, connection.transaction():
         [receipt] = enqueue_many(connection, [notification])
     if as_json:
         print_json(receipt)
@@ -91,7 +112,17 @@ def send(
         say(f"Already enqueued as {receipt.id}{other}")
 
 
-def _read_attachment(path: Path) -> Attachment:
-    # No more than it takes for `Email` to refuse it, however large the file is.
-    with path.open("rb") as file:
-        return Attachment(filename=path.name, content=file.read(MAX_EMAIL_BYTES + 1))
+def _read_attachments(paths: list[Path], can_store: bool) -> tuple[list[Attachment], list[bytes]]:
+    """Also returns what to store: all of the files, if they are too large to keep with the mail."""
+    contents: list[bytes] = []
+    for path in paths:
+        contents.append(read_file(path, room=MAX_STORED_BYTES - sum(map(len, contents))))
+    named = [(path.name, content) for path, content in zip(paths, contents, strict=True)]
+    if sum(map(len, contents)) <= MAX_ATTACHMENT_BYTES:
+        return [Attachment(filename=name, content=content) for name, content in named], []
+    if not can_store:
+        raise OperatorError("Over 5 MB of attachments need a store. Add `url` under [attachments].")
+    return [
+        Attachment(filename=name, digest=hashlib.sha256(content).hexdigest())
+        for name, content in named
+    ], contents

@@ -9,6 +9,7 @@ from ...connectors.connector import ensure_connector, stop_streaming
 from ...connectors.publication import require_logical_wal
 from ...connectors.settings import ConnectorSettings
 from ...connectors.slot import slot_status
+from ...operations.attachment_store import mark_store
 from ...operations.doctor.replication import check_unused_slot
 from ...operations.printouts import connector_printout, sql_printout, topics_printout
 from ...store import schema
@@ -47,6 +48,9 @@ def setup(part: PrintOption = None) -> None:
     if roles_not_made:
         roles = ", ".join(names.role(duty) for duty in roles_not_made)
         say(f"Roles      not made, as this login may not create roles: {roles}")
+    if attachments := settings.attachment_store():
+        mark_store(attachments)
+        say("Store      ready for attachments")
 
     with schema.open_installation(settings) as connection:
         if settings.kafka:

@@ -37,6 +37,8 @@ def _print(story: dict[str, Any]) -> None:
             "Last refusal": story["note"],
             "Attempts": story["attempts"],
             "Policy": f"{story['policy']}, version {story['policy_version']}",
+            "Template": story["template"]
+            and f"{story['template']}, version {story['template_version']}",
             "Group": story["group_name"],
             "Correlation ID": story["correlation_id"],
             "Due": story["due_at"] if story["state"] == "queued" else None,

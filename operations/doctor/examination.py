@@ -10,6 +10,7 @@ from ...store.connection import Connection, connect
 from ...store.errors import OperatorError
 from ...store.settings import StoreSettings
 from ...streams.settings import KafkaSettings
+from .attachments import check_attachments
 from .database import check_grants, check_schema
 from .delivery import check_providers, check_workers
 from .findings import Finding, attempt, failure, ok, passed, skipped
@@ -34,7 +35,8 @@ def examine(
         examination = _Examination(connection, store)
         examination.findings.append(reached)
         examination.run(kafka, connector or ConnectorSettings())
-    return examination.findings + asyncio.run(check_providers(delivery))
+    stored = attempt("attachments", lambda: check_attachments(delivery, store.namespace))
+    return examination.findings + stored + asyncio.run(check_providers(delivery))
 
 
 class _Examination:

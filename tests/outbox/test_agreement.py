@@ -28,18 +28,26 @@ attachments = st.fixed_dictionaries(
     {"filename": texts, "content": st.text("Qa+=\r\n", max_size=6) | st.just("QUJD\nQQ==")},
     optional={"content_type": texts | junk, "content_id": texts | st.none()},
 )
+digests = st.sampled_from(["ab" * 32, "AB" * 32, f"sha256:{'0' * 64}", "ab" * 31, "../x", "g" * 64])
+stored_attachments = st.fixed_dictionaries(
+    {"filename": texts, "digest": digests | st.none()},
+    optional={"content": st.sampled_from([None, None, "QQ=="])},
+)
+TEMPLATED = {"from": DOCUMENT["from"], "to": DOCUMENT["to"], "template": "receipt"}
 MEMBERS = {
-    **dict.fromkeys(["from", "subject", "text", "html", "sender", "data"], texts),
+    "template": st.sampled_from(["receipt", " Receipt\t", "x" * 128, "x" * 129, " ", "a\tb"]),
+    "data": st.dictionaries(texts, texts | junk | st.integers(), max_size=2) | texts,
+    **dict.fromkeys(["from", "subject", "text", "html", "sender"], texts),
     **dict.fromkeys(["to", "cc", "bcc", "reply_to"], mailboxes),
     "headers": st.dictionaries(header_names, texts, min_size=1, max_size=2),
-    "attachments": st.lists(attachments, min_size=1, max_size=2),
+    "attachments": st.lists(attachments | stored_attachments, min_size=1, max_size=2),
 }
 
 
 @st.composite
 def documents(draw):
-    document = dict(DOCUMENT)
-    names = st.sampled_from([*MEMBERS, *["headers", "attachments"] * 3])
+    document = dict(draw(st.sampled_from([DOCUMENT, TEMPLATED])))
+    names = st.sampled_from([*MEMBERS, *["headers", "attachments", "template", "data"] * 3])
     for name in draw(st.lists(names, min_size=1, max_size=2)):
         change = draw(st.sampled_from(["set", "set", "spoil", "drop"]))
         if change == "drop":
@@ -64,8 +72,10 @@ def test_the_published_schema_is_current():
 def test_schema_model_and_sql_agree(db):
     validator = Draft202012Validator(PUBLISHED)
     verdicts = Counter()
+    for name in ("receipt", "x" * 128):
+        db.execute("SELECT sendonce.push_template(%s, 'Hi', 'Hi', NULL, 'test', NULL)", [name])
 
-    @settings(max_examples=600)
+    @settings(max_examples=800)
     @given(documents())
     def agree(document):
         valid = validator.is_valid(document)
