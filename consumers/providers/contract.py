@@ -29,6 +29,8 @@ class Result:
     needs_decision: bool = False
     # The provider's prose. It often quotes an address, so it is kept with the content.
     note: str | None = None
+    # With ACCEPTED: recipients that the provider refused for good, in lower case.
+    refused: tuple[str, ...] = ()
 
 
 class Provider(Protocol):
