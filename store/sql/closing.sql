@@ -21,6 +21,30 @@ BEGIN
     END IF;
 END $$;
 
+-- Tells the application how these notifications stand now, where status events are switched on.
+CREATE FUNCTION announce(kind text, ids uuid[]) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    moment CONSTANT timestamptz := clock();
+BEGIN
+    INSERT INTO outbox (created_at, topic, key, payload)
+    SELECT moment, 'events', n.id, jsonb_build_object(
+        'version', 1,
+        'type', kind,
+        'id', n.id,
+        'tenant', n.tenant,
+        'state', n.state,
+        'reason', n.reason,
+        'in_doubt', n.in_doubt,
+        'delivery', n.delivery,
+        'correlation_id', n.correlation_id,
+        'time', to_char(moment AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"')
+    )
+    FROM unnest(ids) AS announced (id)
+    JOIN notifications AS n ON by_key(n.id, announced.id)
+    WHERE (SELECT streaming AND events FROM installation);
+END $$;
+
 CREATE TYPE closing AS (id uuid, state state, reason text, provider_message_id text);
 
 CREATE FUNCTION as_cancelled(id uuid) RETURNS closing
@@ -38,6 +62,7 @@ DECLARE
     moment CONSTANT timestamptz := clock();
     states text[];
     quarantine_reasons text[];
+    to_announce uuid[];
 BEGIN
     IF coalesce(cardinality(closings), 0) = 0 THEN
         RETURN;
@@ -83,10 +108,16 @@ BEGIN
         FROM installation, closed
         WHERE installation.streaming AND closed.state = 'quarantined'
     )
-    SELECT array_agg(state::text), array_agg(reason) FILTER (WHERE state = 'quarantined')
-    INTO states, quarantine_reasons
+    SELECT
+        array_agg(state::text),
+        array_agg(reason) FILTER (WHERE state = 'quarantined'),
+        array_agg(id) FILTER (WHERE (SELECT events FROM installation))
+    INTO states, quarantine_reasons, to_announce
     FROM closed;
 
+    IF to_announce IS NOT NULL THEN
+        PERFORM announce('message.closed', to_announce);
+    END IF;
     PERFORM tally('closed', states);
     PERFORM tally('quarantined', quarantine_reasons);
 END $$;

@@ -28,7 +28,8 @@ CREATE TABLE installation (
     only_row  boolean PRIMARY KEY DEFAULT true CHECK (only_row),
     namespace text NOT NULL,
     -- False without Kafka: nothing would read the outbox, so nothing is written to it.
-    streaming boolean NOT NULL DEFAULT false
+    streaming boolean NOT NULL DEFAULT false,
+    events    boolean NOT NULL DEFAULT false  -- whether status events are written
 );
 
 -- The two keys of keyed_hash(). No role but the owner can read them.
