@@ -5,6 +5,8 @@ from typing import Literal, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Field, HttpUrl, SecretStr, field_validator
 
+from ...outbox.access import signing_key
+
 
 class ResendSettings(BaseModel):
     # An error about a mistyped key must not print the secret beside it.
@@ -15,6 +17,23 @@ class ResendSettings(BaseModel):
     base_url: str = "https://api.resend.com"
     requests_per_second: float = Field(default=10, gt=0)
     timeout_seconds: float = Field(default=8, gt=0)
+    # Several while you rotate: a list, or one text with spaces or commas between them.
+    webhook_secret: SecretStr | list[SecretStr] | None = None
+
+    @property
+    def webhook_keys(self) -> list[bytes]:
+        return _signing_keys(self.webhook_secret)
+
+    @field_validator("webhook_secret")
+    @classmethod
+    def _check_secrets(
+        cls, given: SecretStr | list[SecretStr] | None
+    ) -> SecretStr | list[SecretStr] | None:
+        try:
+            _signing_keys(given)
+        except ValueError:
+            raise ValueError("must be the webhook's signing secret (whsec_...), whole") from None
+        return given
 
     @field_validator("api_key")
     @classmethod
@@ -37,6 +56,12 @@ class ResendSettings(BaseModel):
         if url.username or url.password or url.query is not None or url.fragment is not None:
             raise ValueError(advice)
         return str(url).rstrip("/")
+
+
+def _signing_keys(given: SecretStr | list[SecretStr] | None) -> list[bytes]:
+    texts = [given] if isinstance(given, SecretStr) else given or []
+    words = (text.get_secret_value().replace(",", " ").split() for text in texts)
+    return [signing_key(secret) for secrets in words for secret in secrets]
 
 
 ProviderSettings: TypeAlias = ResendSettings
