@@ -15,6 +15,8 @@ from .stored_files import StoreUnreachable, missing, read_verified, stored_size
 from .templates import Template
 
 _TEMPLATES_KEPT = 256
+# Below the dispatcher's bytes in flight, or no claim would ever have room for the mail.
+_LARGEST_SIZE = 60_000_000
 # While the store is away, only one mail in this many seconds waits for it in a worker's slot.
 _STORE_REST_SECONDS = 1.0
 
@@ -106,9 +108,10 @@ async def _fetch(
         note = f"Stored attachments must be at most 25 MB in all. These have {total:,} bytes."
         raise Unsendable("message_too_large", note, "attachments")
     # Enqueue could only guess the size. The next claim makes room and time for the real one.
-    in_base64 = total * 4 // 3
-    if inline_bytes + in_base64 > lease.heavy_bytes:
-        return Unsent("released", "larger_than_claimed", size=lease.heavy_bytes + in_base64)
+    held = total + total * 4 // 3  # As read, and again in base64.
+    if min(inline_bytes + held, _LARGEST_SIZE) > lease.heavy_bytes:
+        size = min(lease.heavy_bytes + held, _LARGEST_SIZE)
+        return Unsent("released", "larger_than_claimed", size=size)
 
     return {
         digest: await read_verified(store, lease.tenant, digest, size)
