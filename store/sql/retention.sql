@@ -59,9 +59,12 @@ BEGIN
         WHERE id = ANY (ids) AND (closed_at <= cutoff) IS TRUE
         RETURNING id, recipient_hashes
     ), unfindable AS (
+        -- A subquery for each pair, as a join may walk the whole index for each notification.
         DELETE FROM recipients
-        USING gone, unnest(gone.recipient_hashes) AS hash
-        WHERE by_key(address_hash, hash) AND notification_id = gone.id
+        WHERE ctid = ANY (ARRAY(
+            SELECT (SELECT ctid FROM recipients WHERE (address_hash, notification_id) = (hash, id))
+            FROM gone, unnest(recipient_hashes) AS hash
+        ))
     )
     SELECT coalesce(array_agg(id), '{}') INTO purged FROM gone;
 
