@@ -36,13 +36,14 @@ class Preparer:
         self._store_rests_until = 0.0
 
     async def prepare(self, lease: Lease) -> Prepared | Unsent:
-        email, rendered = lease.email, None
+        email: dict[str, Any] | None = lease.email
+        rendered = None
         if email is None:
             return Unsent("permanent", "content_missing")
         try:
             if "subject" not in email:
                 rendered = (await self._template(lease)).render(lease.data)
-                email = email | rendered
+                email = {**email, **rendered}
             stored = None
             if "attachments" in email:
                 stored = await self._fetch_stored(lease, email["attachments"])

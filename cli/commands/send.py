@@ -85,13 +85,12 @@ def send(
             send_at=send_at,
             expires_at=expires_at,
         )
+        owner = notification.tenant or tenant  # As enqueue spells it.
         if store is not None:
             for content in to_store:
-                put_attachment(store, content, notification.tenant)
+                put_attachment(store, content, owner)
         # There is no business transaction to protect, so a bad address is refused here and now.
-        asyncio.run(
-            require_sendable(email, notification.tenant, settings.providers.values(), store)
-        )
+        asyncio.run(require_sendable(email, owner, settings.providers.values(), store))
     except ValidationError as error:
         problem = error.errors()[0]
         message = problem["msg"].removeprefix("Value error, ")
