@@ -6,7 +6,9 @@ RUN python -m venv /opt/sendonce \
     && /opt/sendonce/bin/pip install --no-cache-dir --constraint constraints.txt .
 
 FROM python:3.13.11-slim-bookworm
-RUN useradd --uid 10001 --user-group --no-create-home --home-dir /tmp sendonce
+# A new volume takes its owner from the folder that it is mounted on.
+RUN useradd --uid 10001 --user-group --no-create-home --home-dir /tmp sendonce \
+    && install -d -o 10001 -g 10001 /var/lib/sendonce/attachments
 COPY --from=build /opt/sendonce /opt/sendonce
 ENV PATH=/opt/sendonce/bin:$PATH \
     PYTHONUNBUFFERED=1

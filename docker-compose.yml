@@ -16,6 +16,20 @@ x-settings: &settings
   SENDONCE_NAMESPACE: sendonce${RESEND_API_KEY:+_live}
   SENDONCE_KAFKA__BROKERS: kafka:19092
 
+# What the workers and the server share.
+x-mail-settings: &mail-settings
+  <<: *settings
+  SENDONCE_DATABASE_URL: postgresql://worker:${WORKER_PASSWORD:-worker}@postgres:5432/sendonce${RESEND_API_KEY:+_live}
+  SENDONCE_ATTACHMENTS__URL: /var/lib/sendonce/attachments
+  SENDONCE_CONFIG: /etc/sendonce/sandbox.toml
+  # These win over that file, unless they are empty.
+  SENDONCE_PROVIDERS__MAIN__API_KEY: ${RESEND_API_KEY:-}
+  SENDONCE_PROVIDERS__MAIN__BASE_URL: ${RESEND_API_KEY:+https://api.resend.com}
+
+x-mail-volumes: &mail-volumes
+  - ./deploy/compose/sandbox.toml:/etc/sendonce/sandbox.toml:ro
+  - attachments:/var/lib/sendonce/attachments
+
 x-patience: &patience
   interval: 5s
   timeout: 15s
@@ -131,16 +145,11 @@ services:
     depends_on:
       setup: {condition: service_completed_successfully}
       provider: {condition: service_healthy}
-    volumes: ["./deploy/compose/sandbox.toml:/etc/sendonce/sandbox.toml:ro"]
+    volumes: *mail-volumes
     environment:
-      <<: *settings
-      SENDONCE_DATABASE_URL: postgresql://worker:${WORKER_PASSWORD:-worker}@postgres:5432/sendonce${RESEND_API_KEY:+_live}
+      <<: *mail-settings
       SENDONCE_MONITORING_HOST: 0.0.0.0
       SENDONCE_MONITORING_PORT: 9464
-      SENDONCE_CONFIG: /etc/sendonce/sandbox.toml
-      # These win over that file, unless they are empty.
-      SENDONCE_PROVIDERS__MAIN__API_KEY: ${RESEND_API_KEY:-}
-      SENDONCE_PROVIDERS__MAIN__BASE_URL: ${RESEND_API_KEY:+https://api.resend.com}
     healthcheck:
       <<: *patience
       test:
@@ -148,6 +157,24 @@ services:
         - python
         - -c
         - import httpx; httpx.get('http://127.0.0.1:9464/readyz', trust_env=False).raise_for_status()
+
+  server:
+    <<: *sendonce
+    restart: unless-stopped
+    command: [sendonce, serve, --host=0.0.0.0, --port=8000]
+    stop_grace_period: 25s
+    depends_on:
+      setup: {condition: service_completed_successfully}
+    ports: ["127.0.0.1:${SERVER_PORT:-8000}:8000"]
+    volumes: *mail-volumes
+    environment: *mail-settings
+    healthcheck:
+      <<: *patience
+      test:
+        - CMD
+        - python
+        - -c
+        - import httpx; httpx.get('http://127.0.0.1:8000/healthz', trust_env=False).raise_for_status()
 
   shop:
     <<: *sendonce
@@ -163,3 +190,4 @@ services:
 volumes:
   postgres:
   kafka:
+  attachments:

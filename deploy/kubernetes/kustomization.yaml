@@ -5,6 +5,7 @@ kind: Kustomization
 resources:
   - setup.yaml
   - worker.yaml
+  - server.yaml
   - disruption-budget.yaml
   - scaling.yaml
 

@@ -33,7 +33,8 @@ class LocalService:
         self._changes = {"0.0.0.0": LOOPBACK, **addresses}
         for mount in service.get("volumes", []):
             copy = directory / Path(mount["target"]).name
-            copy.write_text(self._localised(Path(mount["source"]).read_text()))
+            if mount["type"] == "bind":
+                copy.write_text(self._localised(Path(mount["source"]).read_text()))
             self._changes[mount["target"]] = str(copy)
         variables = service.get("environment", {})
         self.environment = {name: self._localised(value) for name, value in variables.items()}

@@ -56,6 +56,7 @@ def private_variables():
     ports = {f"{name}_PORT": str(free_port()) for name in ("POSTGRES", "KAFKA", "CONNECT")}
     return ports | {
         "PROVIDER_PORT": str(free_port()),
+        "SERVER_PORT": str(free_port()),
         "COMPOSE_PROJECT_NAME": f"sendonce-test-{ports['POSTGRES_PORT']}",
         "POSTGRES_PASSWORD": PASSWORD,
         "RESEND_API_KEY": "",

@@ -82,13 +82,15 @@ def test_one_variable_switches_to_resend_and_away_from_the_samples(services, tmp
 @pytest.fixture
 def start(server, kafka, kafka_connect, tmp_path):
     """Starts a service from the file against the local stack."""
-    provider_port = free_port()
+    provider_port, server_port = free_port(), free_port()
     addresses = {
         "postgres:5432": f"{LOOPBACK}:{server.port}",
         "kafka:19092": kafka.brokers,
         "http://connect:8083": kafka_connect.url,
         "provider:8025": f"{LOOPBACK}:{provider_port}",
         "8025": str(provider_port),
+        "127.0.0.1:8000": f"{LOOPBACK}:{server_port}",
+        "=8000": f"={server_port}",
     }
 
     def remove(settings):
@@ -115,6 +117,9 @@ def test_sample_orders_flow_through_two_workers(services, start):
     provider = start(services["provider"])
     workers = [start(services["worker"], SENDONCE_RECOVERY_SECONDS="86400") for _ in range(2)]
     wait_until_sharing(*(worker.process for worker in workers))
+    api = start(services["server"])
+    assert settings_of(api).attachments == settings_of(workers[0]).attachments
+    assert services["server"]["volumes"] == services["worker"]["volumes"]
     shop = start(services["shop"])
 
     url = settings_of(workers[0]).providers["main"].base_url

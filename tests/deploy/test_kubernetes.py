@@ -94,3 +94,8 @@ def test_keda_watches_the_workers_and_never_scales_to_zero(named, worker):
     assert lag["topic"] == Names("shop").notifications_topic
     assert lag["consumerGroup"] == "shop.workers"
     assert backlog["query"] == "max(sendonce_actionable_mail)"
+
+
+def test_the_service_selects_the_servers(named):
+    labels = named["Deployment", "sendonce-server"]["spec"]["selector"]["matchLabels"]
+    assert named["Service", "sendonce-server"]["spec"]["selector"] == labels
