@@ -2,10 +2,15 @@
 
 from .contract import Provider
 from .resend import ResendProvider
-from .settings import ProviderSettings
+from .settings import ProviderSettings, ResendSettings, SmtpSettings
+from .smtp import SmtpProvider
 from .transport import AiohttpTransport
 
 
 def open_provider(settings: ProviderSettings) -> Provider:
     """Call this inside the running event loop, and close the provider when done."""
-    return ResendProvider(settings, AiohttpTransport())
+    match settings:
+        case ResendSettings():
+            return ResendProvider(settings, AiohttpTransport())
+        case SmtpSettings():
+            return SmtpProvider(settings)

@@ -5,13 +5,13 @@ not even between releases.
 """
 
 import base64
-import re
 from typing import Any
 
 import orjson
 
 from ..content_types import UNSPECIFIED, contradicts_extension, extension
 from ..message import File, Mailbox, Message, Unsendable
+from .mime_headers import quoted_name
 
 ID_TAG = "sendonce_id"
 MAX_BODY_BYTES = 40_000_000
@@ -26,7 +26,6 @@ _BLOCKED_EXTENSIONS = frozenset(
     xnk
     """.split()  # noqa: SIM905
 )
-_NEEDS_QUOTES = re.compile(r'[()<>\[\]:;@\\,."]')
 
 
 def request_body(message: Message) -> bytes:
@@ -67,10 +66,7 @@ def _mailbox(mailbox: Mailbox, field: str) -> str:
     if not name:
         return mailbox.address
     # Accents stay as they are: Resend encodes them itself, and refuses encoded words in a sender.
-    if _NEEDS_QUOTES.search(name):
-        escaped = name.replace("\\", "\\\\").replace('"', '\\"')
-        name = f'"{escaped}"'
-    return f"{name} <{mailbox.address}>"
+    return f"{quoted_name(name)} <{mailbox.address}>"
 
 
 def _attachment(file: File) -> dict[str, str]:

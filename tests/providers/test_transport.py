@@ -2,7 +2,6 @@ import asyncio
 import socket
 import ssl
 import struct
-import subprocess
 
 import httpx
 import pytest
@@ -10,6 +9,7 @@ import uvloop
 
 from sendonce.consumers.providers import transport as transport_module
 from sendonce.consumers.providers.contract import Outcome
+from tests.providers.adapters import verdict
 from tests.providers.mail import message
 from tests.providers.wire import (
     ACCEPTED,
@@ -31,20 +31,10 @@ def silent_port():
 
 
 @pytest.fixture(scope="module")
-def certificate(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("tls")
-    command = (
-        "openssl req -x509 -newkey rsa:2048 -nodes -days 1 -subj /CN=loopback"
-        " -addext subjectAltName=IP:127.0.0.1 -keyout key.pem -out certificate.pem"
-    )
-    subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
+def certificate(certificate_files):
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(folder / "certificate.pem", folder / "key.pem")
-    return context, folder / "certificate.pem"
-
-
-def verdict(result):
-    return result.outcome, result.reason
+    context.load_cert_chain(*certificate_files)
+    return context, certificate_files[0]
 
 
 def test_a_refused_connection_is_not_sent(silent_port):

@@ -1,0 +1,116 @@
+"""The SMTP adapter: one mail transaction, on one of a bounded number of reused connections."""
+
+import asyncio
+import hashlib
+import ssl
+import time
+from collections import deque
+from email.utils import formatdate
+
+from aiosmtplib import SMTPResponseException
+
+from ..message import Message, Unsendable
+from .contract import Outcome, Result
+from .mime import mime_bytes
+from .settings import SmtpSettings
+from .smtp_connection import FAILURES, Connection
+
+IDLE_SECONDS = 5.0
+
+# Shares of the deadline. The wait for a connection has its own, whether it is used or not, so
+# waiting never shortens the conversation. The dot is written only with time left for its reply.
+_WAITING_SHARE = 0.1
+_SHARE_BEFORE_THE_DOT = 0.6
+_SHARE_TO_PROVE_ALIVE = 0.1
+# Waiting mail has a started attempt, which a crash would leave in doubt.
+_LONGEST_WAIT_SECONDS = 1.0
+_REST_WHEN_BUSY_SECONDS = 0.1
+
+
+class SmtpProvider:
+    key_window_seconds = 0.0
+
+    def __init__(self, settings: SmtpSettings) -> None:
+        server = settings.server
+        identity = f"smtp\n{server.host}\n{server.port}\n{server.user}\n{server.password}"
+        self.fingerprint = hashlib.sha256(identity.encode()).hexdigest()[:16]
+        self._settings = settings
+        self._tls = ssl.create_default_context(cafile=settings.tls_ca_file)
+        self._places = asyncio.Semaphore(settings.connections)
+        self._idle: deque[tuple[float, Connection]] = deque()
+
+    async def send(self, message: Message, timeout_seconds: float) -> Result:
+        patience = min(timeout_seconds * _WAITING_SHARE, _LONGEST_WAIT_SECONDS)
+        try:
+            async with asyncio.timeout(patience):
+                await self._places.acquire()
+        except TimeoutError:
+            # It costs no attempt, pauses nothing, and slows the claims that feed the queue.
+            return Result(
+                Outcome.THROTTLED, "connections_busy", retry_after_seconds=_REST_WHEN_BUSY_SECONDS
+            )
+        try:
+            return await self._converse(message, timeout_seconds - patience)
+        except Unsendable as refusal:
+            return Result(Outcome.PERMANENT, refusal.reason, note=refusal.note)
+        finally:
+            self._places.release()
+
+    async def check(self, timeout_seconds: float) -> Result | None:
+        connection = Connection(self._settings, self._tls)
+        try:
+            async with asyncio.timeout(timeout_seconds):
+                await connection.open()
+        except FAILURES as error:
+            connection.abort()
+            return connection.explain(error)
+        connection.quit()
+        return None
+
+    async def close(self) -> None:
+        while self._idle:
+            self._idle.pop()[1].quit()
+
+    async def _converse(self, message: Message, seconds: float) -> Result:
+        began = asyncio.get_running_loop().time()
+        content = mime_bytes(message, formatdate(usegmt=True).replace("GMT", "+0000"))
+        reused = self._take_idle()
+        connection = reused or Connection(self._settings, self._tls)
+        result = None
+        try:
+            async with asyncio.timeout_at(began + seconds * _SHARE_BEFORE_THE_DOT):
+                if reused and not await _resume(reused, message, len(content), seconds):
+                    reused.abort()
+                    connection = Connection(self._settings, self._tls)
+                if connection is not reused:
+                    await connection.open()
+                    await connection.name_sender(message, len(content))
+                await connection.name_recipients(message)
+                await connection.upload(content)
+            async with asyncio.timeout_at(began + seconds):
+                result = await connection.commit(message)
+        except FAILURES as error:
+            return connection.explain(error)
+        finally:
+            if result is None:
+                connection.abort()
+        self._idle.append((time.monotonic(), connection))
+        return result
+
+    def _take_idle(self) -> Connection | None:
+        while self._idle and time.monotonic() - self._idle[0][0] > IDLE_SECONDS:
+            self._idle.popleft()[1].quit()
+        return self._idle.pop()[1] if self._idle else None
+
+
+async def _resume(connection: Connection, message: Message, size: int, seconds: float) -> bool:
+    """Begin a mail on a used connection. False if it is closed, silent or worn out."""
+    try:
+        async with asyncio.timeout(seconds * _SHARE_TO_PROVE_ALIVE):
+            await connection.name_sender(message, size)
+    except FAILURES as error:
+        is_reply = isinstance(error, SMTPResponseException)
+        if is_reply and connection.explain(error).outcome is not Outcome.TRANSIENT:
+            raise
+        return False
+    return True

@@ -1,0 +1,154 @@
+"""One SMTP connection, which knows how far its conversation has got."""
+
+import asyncio
+import contextlib
+import socket
+import ssl
+from typing import cast
+
+from aiosmtplib import (
+    SMTP,
+    SMTPException,
+    SMTPResponse,
+    SMTPResponseException,
+    SMTPServerDisconnected,
+)
+
+from ..message import Message, Unsendable, one_line
+from .contract import Outcome, Result
+from .resend_reply import MAX_NOTE_CHARACTERS
+from .settings import SmtpSettings
+from .smtp_reply import Stage, queue_id, read_refusal, refuses_one_recipient
+
+# What a conversation can end with. TimeoutError and TLS errors are kinds of OSError.
+FAILURES = (SMTPException, OSError)
+
+_CHUNK_BYTES = 64 * 1024
+_DRAIN_POLL_SECONDS = 0.002
+
+
+class Connection:
+    """It has no timeouts: the caller sets the deadline, and closes it after any failure."""
+
+    def __init__(self, settings: SmtpSettings, tls: ssl.SSLContext) -> None:
+        self.stage = Stage.GREETING
+        self._settings = settings
+        self._server = server = settings.server
+        self._transport: asyncio.WriteTransport | None = None
+        self._refusals: dict[str, SMTPResponse] = {}
+        self._client = SMTP(
+            hostname=server.host,
+            port=server.port,
+            use_tls=server.implicit_tls,
+            start_tls=False,
+            tls_context=tls,
+            timeout=None,
+            local_hostname=socket.gethostname(),  # The default asks DNS, for each connection.
+        )
+
+    async def open(self) -> None:
+        await self._client.connect()
+        self._keep_transport()
+        await self._client.ehlo()
+        if self._settings.requires_starttls:
+            self.stage = Stage.STARTTLS
+            self._require("STARTTLS")
+            await self._client.starttls()
+            self._keep_transport()
+            await self._client.ehlo()
+        if self._server.user:
+            self.stage = Stage.LOGIN
+            self._require("AUTH")
+            await self._client.login(self._server.user, self._server.password)
+
+    async def name_sender(self, message: Message, size: int) -> None:
+        self.stage = Stage.SENDER
+        options = []
+        everyone = (message.sender, *message.to, *message.cc, *message.bcc, *message.reply_to)
+        if address := next((one.address for one in everyone if not one.address.isascii()), None):
+            if not self._client.supports_extension("smtputf8"):
+                note = f"The server takes only ASCII before the @-sign, so not {address!r}."
+                raise Unsendable("unsupported_address", note)
+            options += [b"SMTPUTF8", b"BODY=8BITMIME"]
+        limit = self._client.esmtp_extensions.get("size", "")
+        if limit.isdecimal() and 0 < int(limit) < size:
+            note = f"The server takes {int(limit):,} bytes after encoding. This has {size:,}."
+            raise Unsendable("message_too_large", note)
+        await self._expect(250, f"MAIL FROM:<{message.sender.address}>".encode(), *options)
+
+    async def name_recipients(self, message: Message) -> None:
+        """Goes on if someone is accepted and nobody is deferred, so no retry is ever partial."""
+        self.stage = Stage.RECIPIENT
+        self._refusals = {}
+        mailboxes = (*message.to, *message.cc, *message.bcc)
+        for mailbox in mailboxes:
+            reply = await self._client.execute_command(f"RCPT TO:<{mailbox.address}>".encode())
+            if 200 <= reply.code < 300:
+                continue
+            self._refusals[mailbox.address.lower()] = reply
+            if len(self._refusals) == len(mailboxes) or not refuses_one_recipient(*reply):
+                raise SMTPResponseException(*reply)
+
+    async def upload(self, content: bytes) -> None:
+        """All but the final dot. aiosmtplib's `data` cannot say on which side of it it failed."""
+        self.stage = Stage.DATA
+        await self._expect(354, b"DATA")
+        stuffed = content.replace(b"\r\n.", b"\r\n..")
+        for start in range(0, len(stuffed), _CHUNK_BYTES):
+            self._live_transport().write(stuffed[start : start + _CHUNK_BYTES])
+            # aiosmtplib has no public way to wait for the buffer.
+            while self._live_transport().get_write_buffer_size() > _CHUNK_BYTES:  # noqa: ASYNC110
+                await asyncio.sleep(_DRAIN_POLL_SECONDS)
+
+    async def commit(self, message: Message) -> Result:
+        self.stage = Stage.DOT
+        reply = await self._expect(250, b".")
+        notes = (f"{address}: {refusal}" for address, refusal in self._refusals.items())
+        return Result(
+            Outcome.ACCEPTED,
+            provider_message_id=queue_id(reply.message) or message.id,
+            refused=tuple(self._refusals),
+            note=one_line("; ".join(notes)[:MAX_NOTE_CHARACTERS]) or None,
+        )
+
+    def explain(self, error: Exception) -> Result:
+        """The result of a conversation that ended with one of FAILURES."""
+        if isinstance(error, SMTPResponseException):
+            return read_refusal(self.stage, error.code, error.message)
+        timed_out = isinstance(error, TimeoutError)
+        if self.stage in (Stage.GREETING, Stage.STARTTLS):
+            reason = "connect_timeout" if timed_out else "connect_failed"
+        else:
+            reason = "timeout" if timed_out else "connection_lost"
+        outcome = Outcome.UNKNOWN if self.stage is Stage.DOT else Outcome.TRANSIENT
+        return Result(outcome, reason, note=one_line(str(error)[:MAX_NOTE_CHARACTERS]) or None)
+
+    def quit(self) -> None:
+        """Leave an idle connection. The reply would change nothing, so nobody waits for it."""
+        with contextlib.suppress(SMTPServerDisconnected):
+            self._live_transport().write(b"QUIT\r\n")
+        self._client.close()
+
+    def abort(self) -> None:
+        if self._transport is not None:
+            self._transport.abort()
+        self._client.close()
+
+    async def _expect(self, code: int, *command: bytes) -> SMTPResponse:
+        reply = await self._client.execute_command(*command)
+        if reply.code // 100 != code // 100:
+            raise SMTPResponseException(*reply)
+        return reply
+
+    def _require(self, extension: str) -> None:
+        if not self._client.supports_extension(extension):
+            raise SMTPResponseException(502, f"The server does not offer {extension}.")
+
+    def _keep_transport(self) -> None:
+        # The client forgets it on a failure, while it may still hold unsent bytes.
+        self._transport = cast(asyncio.WriteTransport, self._client.transport)
+
+    def _live_transport(self) -> asyncio.WriteTransport:
+        if self._transport is None or not self._client.is_connected:
+            raise SMTPServerDisconnected("Connection lost")
+        return self._transport

@@ -1,0 +1,83 @@
+"""What an SMTP server's reply means. The code and the stage decide, and the words refine."""
+
+import re
+from enum import Enum, auto
+
+from ..message import one_line
+from .contract import Outcome, Result
+from .resend_reply import MAX_NOTE_CHARACTERS
+
+
+class Stage(Enum):
+    GREETING = auto()
+    STARTTLS = auto()
+    LOGIN = auto()
+    SENDER = auto()
+    RECIPIENT = auto()
+    DATA = auto()
+    DOT = auto()  # The final dot is written, so the server may have the mail.
+
+
+# The ID becomes evidence, so nothing that could be prose or an address passes for one.
+_QUEUE_ID = re.compile(r"(?:^Ok|queued as) ([A-Za-z0-9_-]{6,128})$")
+_QUOTA = re.compile(r"daily (message|sending) quota|maximum credits exceeded", re.IGNORECASE)
+_RATE = re.compile(r"throttling failure|too many concurrent smtp conn", re.IGNORECASE)
+_ACCOUNT = re.compile(r"^access denied: user|sending (paused|suspended)", re.IGNORECASE)
+# SES and SendGrid judge the sender after the dot, and Postfix with each recipient.
+_SENDER = re.compile(
+    r"email address is not verified|verified sender identity|sender address rejected",
+    re.IGNORECASE,
+)
+_RELAY = re.compile(
+    r"relay(ing)? (access )?(denied|not permitted)|unable to relay|client host rejected",
+    re.IGNORECASE,
+)
+# RFC 5321 4.5.3.1.10: old servers say 552 where they mean 452.
+_TOO_MANY_RECIPIENTS = re.compile(r"^5\.5\.3 |too many recipients", re.IGNORECASE)
+
+
+def queue_id(text: str) -> str | None:
+    found = _QUEUE_ID.search(text)
+    return found[1] if found else None
+
+
+def read_refusal(stage: Stage, code: int, text: str) -> Result:
+    result = _classify(stage, code, text)
+    result.note = one_line(f"SMTP {code} {text}"[:MAX_NOTE_CHARACTERS])
+    return result
+
+
+def refuses_one_recipient(code: int, text: str) -> bool:
+    return _classify(Stage.RECIPIENT, code, text).reason in ("invalid_recipient", "relay_denied")
+
+
+def _classify(stage: Stage, code: int, text: str) -> Result:
+    if not 400 <= code < 600:
+        outcome = Outcome.UNKNOWN if stage is Stage.DOT else Outcome.TRANSIENT
+        return Result(outcome, "unexpected_reply")
+    if _QUOTA.search(text):
+        return Result(Outcome.BLOCKED, "daily_quota")
+    if code < 500:
+        if _RATE.search(text):
+            return Result(Outcome.THROTTLED, "rate_limited")
+        return Result(Outcome.TRANSIENT, "try_later")
+
+    match stage, code:
+        case Stage.STARTTLS, _:
+            return Result(Outcome.BLOCKED, "tls_unavailable")
+        case (Stage.LOGIN, _) | (_, 530 | 535):
+            return Result(Outcome.BLOCKED, "login_refused")
+        case _ if stage is Stage.GREETING or _ACCOUNT.search(text):
+            return Result(Outcome.BLOCKED, "forbidden")
+        case Stage.SENDER | Stage.DATA | Stage.DOT, 552:
+            return Result(Outcome.PERMANENT, "message_too_large")
+        case _ if stage is Stage.SENDER or _SENDER.search(text):
+            return Result(Outcome.BLOCKED, "sender_refused", domain_only=True)
+        case Stage.RECIPIENT, _ if _TOO_MANY_RECIPIENTS.search(text):
+            return Result(Outcome.TRANSIENT, "try_later")
+        case Stage.RECIPIENT, _ if _RELAY.search(text):
+            return Result(Outcome.BLOCKED, "relay_denied")
+        case Stage.RECIPIENT, _:
+            return Result(Outcome.PERMANENT, "invalid_recipient")
+        case _:
+            return Result(Outcome.PERMANENT, "invalid_message")
