@@ -113,7 +113,8 @@ def test_an_inline_logo_and_an_attachment(arrive, filename):
     assert [part["FileName"] for part in seen["Attachments"]] == [filename]
     [file] = parse(raw).iter_attachments()
     assert (file.get_filename(), file.get_content()) == (filename, b"%PDF")
-    assert parse(raw).get_body(["related"]).get_body().get_content() == '<img src="cid:logo">'
+    html, logo = parse(raw).get_body(["related"]).iter_parts()
+    assert (html.get_content(), logo["Content-ID"]) == ('<img src="cid:logo">', "<logo>")
 
 
 def test_a_login_never_goes_to_a_server_without_tls(mailpit):
