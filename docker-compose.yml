@@ -25,6 +25,8 @@ x-mail-settings: &mail-settings
   # These win over that file, unless they are empty.
   SENDONCE_PROVIDERS__MAIN__API_KEY: ${RESEND_API_KEY:-}
   SENDONCE_PROVIDERS__MAIN__BASE_URL: ${RESEND_API_KEY:+https://api.resend.com}
+  # The comma alone means no secret, so the sandbox's public one never signs for real mail.
+  SENDONCE_PROVIDERS__MAIN__WEBHOOK_SECRET: ${RESEND_API_KEY:+,}${RESEND_WEBHOOK_SECRET:-}
 
 x-mail-volumes: &mail-volumes
   - ./deploy/compose/sandbox.toml:/etc/sendonce/sandbox.toml:ro
@@ -126,7 +128,13 @@ services:
   provider:
     <<: *sendonce
     restart: unless-stopped
-    command: [python, -m, sendonce.sandbox.provider, --host=0.0.0.0, --port=8025]
+    command:
+      - python
+      - -m
+      - sendonce.sandbox.provider
+      - --host=0.0.0.0
+      - --port=8025
+      - --webhook-url=http://server:8000/webhooks/main
     ports: ["127.0.0.1:${PROVIDER_PORT:-8025}:8025"]
     healthcheck:
       <<: *patience

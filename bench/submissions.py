@@ -42,16 +42,19 @@ def measure(run: Run, count: int, clients: int) -> tuple[float, list[float]]:
         set_streaming(connection, True)
     run.installation.run("tenant", "set", "acme", "--submission-rate", 1_000_000)
     token = run.installation.run("token", "create", "bench", "--tenant", "acme").stdout.strip()
-    port = free_port()
-    server = run.installation.start("serve", "--port", port)
-    server.wait_ready(lambda: _listens(port))
+    url = f"{start_server(run)}/v1/notifications"
 
     began = time.monotonic()
-    url = f"http://{LOOPBACK}:{port}/v1/notifications"
     waits = uvloop.run(submit_all(url, token, count, clients))
     rate = count / (time.monotonic() - began)
     assert run.value("SELECT count(*) FROM sendonce.outbox") == count
     return rate, waits
+
+
+def start_server(run: Run) -> str:
+    port = free_port()
+    run.installation.start("serve", "--port", port).wait_ready(lambda: _listens(port))
+    return f"http://{LOOPBACK}:{port}"
 
 
 def _listens(port: int) -> bool:

@@ -28,6 +28,7 @@ COMMANDS = {
     "tenant": ("Configure", "tenant:app", "Show and set tenants' budgets."),
     "provider": ("Configure", "provider:app", "Show and set providers' rates."),
     "policy": ("Configure", "policy:app", "Show and set priorities, retries and recipient limits."),
+    "suppression": ("Configure", "suppression:app", "List, add and remove suppressed addresses."),
     "token": ("Configure", "token:app", "Create, list and revoke tokens for HTTP."),
     "template": ("Configure", "template:app", "Push, list and preview templates."),
     "pause": ("Configure", "pause:pause", "Hold the mail of a tenant or a provider."),

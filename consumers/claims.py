@@ -85,7 +85,7 @@ class Claims:
     ) -> None:
         self._database = database
         self._lease_seconds = settings.lease_seconds
-        self._worker = _json(_describe_worker(settings, providers))
+        self._worker = _json(describe_worker(settings, providers))
         self._starts = GroupCommit(self._start_all)
         self._results = GroupCommit(self._record_all)
 
@@ -152,6 +152,8 @@ class Claims:
             row["note"] = _storable(result.note)
         if isinstance(result, Result):
             row["provider"] = lease.provider
+            if result.refused:
+                row["refused"] = result.refused
             if result.provider_message_id is not None:
                 row["provider_message_id"] = _storable(result.provider_message_id)
             else:
@@ -201,7 +203,7 @@ class Claims:
             write(**news)
 
 
-def _describe_worker(
+def describe_worker(
     settings: DeliverySettings, providers: Mapping[str, Provider]
 ) -> dict[str, Any]:
     return {

@@ -46,7 +46,7 @@ def erase(
     """Each batch commits by itself, so an interrupted run can simply be repeated."""
     if not dry_run:
         decision.require_note()
-    _refuse_the_address_in(decision, mailbox)
+    refuse_the_address_in(decision, mailbox)
     hashes = address_hashes(connection, mailbox)
     ids = mail_ids(connection, hashes, tenant)
     if not ids:
@@ -74,7 +74,7 @@ def erase(
     )
 
 
-def _refuse_the_address_in(decision: Decision, mailbox: str) -> None:
+def refuse_the_address_in(decision: Decision, mailbox: str) -> None:
     written = unicodedata.normalize("NFC", f"{decision.actor} {decision.note or ''}").lower()
     if any(spelling.lower() in written for spelling in spellings(mailbox)):
         raise OperatorError(

@@ -69,6 +69,8 @@ def _failures(status: Status) -> Iterator[_Gauge]:
         yield _Gauge(name, meaning, by_reason, ["reason"])
     quarantines, outcomes = status.recent_quarantines_by_reason, status.recent_attempts_by_outcome
     retries = dict(itertools.islice(status.recent_retries_by_tenant.items(), _MOST_TENANTS))
+    reached = {"bounced": 0, "complained": 0} | status.deliveries_last_day
+    yield _Gauge("deliveries_last_day", "Recipients' new statuses in a day.", reached, ["status"])
     yield _Gauge("recent_quarantines", "Quarantines in 15 minutes.", quarantines, ["reason"])
     yield _Gauge("recent_outcomes", "Results of attempts in 15 minutes.", outcomes, ["outcome"])
     yield _Gauge("recent_retries", "Retries in 15 minutes, top tenants only.", retries, ["tenant"])
@@ -92,6 +94,11 @@ def _pauses(status: Status) -> Iterator[_Gauge]:
         ["provider", "scope", "reason"],
     )
     yield _Gauge("provider_paused_by_operator", "1 while it is.", by_operator, ["provider"])
+    yield _Gauge(
+        "recent_failovers",
+        "Attempts in 15 minutes that passed over their route's first provider.",
+        sum(status.recent_failovers.values()),
+    )
     yield _Gauge("paused_tenants", "Operators' pauses of tenants.", len(status.paused_tenants))
 
 

@@ -42,5 +42,9 @@ def describe_notification(connection: Connection, notification_id: UUID) -> dict
         return None
     details["recipients"] = [mask_mailbox(mailbox) for mailbox in details["recipients"]]
     details["note"] = details["note"] and mask_addresses_in(details["note"])
+    details["deliveries"] = [
+        row | {"address": row["address"] and mask_mailbox(row["address"])}
+        for row in connection.execute(_QUERIES["deliveries"], parameters)
+    ]
     details["timeline"] = connection.execute(_QUERIES["timeline"], parameters).fetchall()
     return details

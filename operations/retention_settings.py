@@ -15,6 +15,7 @@ class RetentionSettings(BaseModel):
     attachment_days: Days = 7
     quarantine_days: Days = 30
     evidence_days: Days = 90
+    webhook_days: Days = 3
     outbox_hours: Annotated[float, Field(ge=0, le=8760)] = 1
 
     @property
@@ -27,6 +28,7 @@ class RetentionSettings(BaseModel):
             "evidence": timedelta(self.evidence_days),
             "outbox": timedelta(hours=self.outbox_hours),
             "unreadable_records": timedelta(self.quarantine_days),
+            "webhook_ids": timedelta(self.webhook_days),
             "recipient_uses": timedelta(0),
             # Reports look back a day.
             "activity": timedelta(hours=25),

@@ -22,10 +22,13 @@ class Status:
     backlog: dict[str, Any]
     quarantine: list[dict[str, Any]]
     closed_last_day: dict[str, int]
+    deliveries_last_day: dict[str, int]
     recent_attempts_by_path: dict[str, int]
     recent_attempts_by_outcome: dict[str, int]
     recent_retries_by_tenant: dict[str, int]
     recent_quarantines_by_reason: dict[str, int]
+    # By the provider that was passed over.
+    recent_failovers: dict[str, int]
     recent_unreadable_records: int
     # New mail that the sweep took because the stream had not brought it. None without Kafka.
     recent_bypassing_stream: int | None
@@ -48,10 +51,12 @@ def read_status(connection: Connection) -> Status:
             backlog=backlog,
             quarantine=connection.execute(_QUERIES["quarantine"]).fetchall(),
             closed_last_day=activity(connection, "closed", timedelta(days=1)),
+            deliveries_last_day=activity(connection, "delivery", timedelta(days=1)),
             recent_attempts_by_path=activity(connection, "started", RECENT),
             recent_attempts_by_outcome=activity(connection, "finished", RECENT),
             recent_retries_by_tenant=activity(connection, "retried", RECENT),
             recent_quarantines_by_reason=activity(connection, "quarantined", RECENT),
+            recent_failovers=activity(connection, "failover", RECENT),
             recent_unreadable_records=sum(activity(connection, "unreadable", RECENT).values()),
             recent_bypassing_stream=(
                 sum(activity(connection, "recovered", RECENT).values()) if streaming else None

@@ -32,23 +32,30 @@ def verify_access_check(
     body: bytes, headers: Mapping[str, str], secret: str | Sequence[str]
 ) -> AccessCheck:
     """Read a callback from its raw body and its headers. Give two secrets while you rotate."""
+    secrets = [secret] if isinstance(secret, str) else secret
+    verify_signature(body, headers, [signing_key(one) for one in secrets])
+    check = json.loads(body)
+    return AccessCheck(UUID(check["notification_id"]), check["tenant"], check["access"])
+
+
+def verify_signature(
+    body: bytes, headers: Mapping[str, str], keys: Sequence[bytes], prefix: str = "webhook"
+) -> str:
+    """Return the ID of a fresh request that one of the keys signed."""
     given = {name.lower(): value for name, value in headers.items()}
-    call_id, timestamp = given.get("webhook-id", ""), given.get("webhook-timestamp", "")
+    call_id, timestamp = given.get(f"{prefix}-id", ""), given.get(f"{prefix}-timestamp", "")
     if not (timestamp.isascii() and timestamp.isdigit() and len(timestamp) < 20):
-        raise InvalidSignature("The webhook-timestamp header is missing or unreadable.")
+        raise InvalidSignature(f"The {prefix}-timestamp header is missing or unreadable.")
     if abs(time.time() - int(timestamp)) > TOLERANCE_SECONDS:
         raise InvalidSignature("The request is more than five minutes old, or a clock is wrong.")
 
-    secrets = [secret] if isinstance(secret, str) else secret
-    expected = [signature(signing_key(one), call_id, timestamp, body) for one in secrets]
-    offered = given.get("webhook-signature", "").encode(errors="replace").split()
+    expected = [signature(key, call_id, timestamp, body) for key in keys]
+    offered = given.get(f"{prefix}-signature", "").encode(errors="replace").split()
     if not any(
         hmac.compare_digest(ours.encode(), theirs) for ours in expected for theirs in offered
     ):
         raise InvalidSignature("The signature does not match.")
-
-    check = json.loads(body)
-    return AccessCheck(UUID(check["notification_id"]), check["tenant"], check["access"])
+    return call_id
 
 
 def signature(key: bytes, call_id: str, timestamp: str, body: bytes) -> str:

@@ -28,6 +28,11 @@ class Event(BaseModel):
     detail: dict[str, Any]
 
 
+class Delivery(BaseModel):
+    recipient: str | None = Field(description="Such as `to.0` or `cc.1`; null if it is not known.")
+    status: str
+
+
 class Status(BaseModel):
     """A notification and its timeline, with no address, subject, body or key."""
 
@@ -42,6 +47,7 @@ class Status(BaseModel):
     provider: str | None
     provider_message_id: str | None
     delivery: str | None
+    deliveries: list[Delivery]
     policy: str
     policy_version: int
     template: str | None

@@ -6,7 +6,7 @@ from importlib.metadata import version
 
 from fastapi import FastAPI
 
-from . import attachments, health, notifications
+from . import attachments, health, notifications, webhooks
 from .openapi import publish_openapi
 from .problems import answer_with_problems
 from .resources import Resources
@@ -14,6 +14,7 @@ from .resources import Resources
 ROUTERS = [
     notifications.router,
     attachments.router,
+    webhooks.router,
     health.router,
 ]
 

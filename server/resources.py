@@ -1,8 +1,11 @@
 """What the routes of one process share."""
 
+import orjson
 from starlette.requests import Request
 
+from ..consumers.group_commit import GroupCommit
 from ..consumers.settings import DeliverySettings
+from ..operations.delivery_events import Report
 from ..store.database import Database
 from ..store.settings import StoreSettings
 from .bodies import Bodies
@@ -21,6 +24,12 @@ class Resources:
         self.tokens = KnownTokens(self.calls)
         self.submitter = Submitter(self.calls)
         self.bodies = Bodies()
+        # Apart, because these are read before their sender is known.
+        self.webhook_bodies = Bodies()
+        self.reports = GroupCommit(self._commit_reports)
+
+    async def _commit_reports(self, reports: list[Report]) -> None:
+        await self.calls.call("receive_webhooks", events=orjson.dumps(reports).decode())
 
 
 def resources_of(request: Request) -> Resources:

@@ -34,6 +34,8 @@ _SCHEMA_FILES = (
     "start",
     "start_prepared",
     "claim",
+    "suppressions",
+    "deliveries",
     "record",
     "sweep",
     "worker_calls",
@@ -45,6 +47,7 @@ _SCHEMA_FILES = (
     "erasure",
     "tokens",
     "submitting",
+    "restoring",
     "probe",
     "planning",
 )
@@ -57,10 +60,10 @@ def initial_sql() -> str:
     return "\n".join(["SET LOCAL search_path = sendonce;", *files, _GRANTS["public"]])
 
 
-def installation_script(names: Names, streaming: bool) -> str:
+def installation_script(names: Names, streaming: bool, events: bool) -> str:
     """What `install` does to an empty database, as statements for one transaction."""
     stamp = sql.SQL(QUERIES["stamp_by_script"]).format(
-        version=_INITIAL_VERSION, namespace=names.namespace, streaming=streaming
+        version=_INITIAL_VERSION, namespace=names.namespace, streaming=streaming, events=events
     )
     parts = [QUERIES["create_schema"], initial_sql(), stamp.as_string()]
     for duty in DUTIES:
@@ -93,6 +96,13 @@ def set_streaming(connection: Connection, streaming: bool) -> None:
     if is_streaming(connection) != streaming:
         with connection.transaction():
             connection.execute(QUERIES["set_streaming"], {"streaming": streaming})
+
+
+def set_events(connection: Connection, events: bool) -> None:
+    """Say whether status events are written to the outbox."""
+    if _found(connection, "has_events") != events:
+        with connection.transaction():
+            connection.execute(QUERIES["set_events"], {"events": events})
 
 
 def is_streaming(connection: Connection) -> bool:

@@ -48,6 +48,12 @@ def _print(story: dict[str, Any]) -> None:
             "Delivery": story["delivery"],
         }
     )
+    if story["deliveries"]:
+        say()
+        print_table(
+            ["Recipient", "Address", "Status"],
+            ((one["recipient"], one["address"], one["status"]) for one in story["deliveries"]),
+        )
     say()
     print_table(
         ["Time (UTC)", "Event", "Detail"],

@@ -41,6 +41,20 @@ tests:
         eval_time: 13m
         exp_samples: [{labels: '{alertname="SendonceDatabaseUnreachable"}', value: 1}]
 
+  - name: Mail fails over for a while
+    interval: 1m
+    input_series:
+      - series: 'sendonce_status_up{installation="shop"}'
+        values: 1x70
+      - series: 'sendonce_recent_failovers{installation="shop"}'
+        values: 0x4 12x15 0x10
+    promql_expr_test:
+      - {expr: *firing, eval_time: 4m, exp_samples: []}
+      - expr: *firing
+        eval_time: 7m
+        exp_samples: [{labels: '{alertname="SendonceFailover"}', value: 1}]
+      - {expr: *firing, eval_time: 25m, exp_samples: []}
+
   - name: The sweep stops
     interval: 1m
     input_series:
@@ -333,3 +347,51 @@ tests:
       - expr: *firing
         eval_time: 40m
         exp_samples: [{labels: '{alertname="SendonceWalGrowing"}', value: 1}]
+
+  - name: Many addresses bounce
+    interval: 1m
+    input_series:
+      - series: 'sendonce_status_up{installation="shop"}'
+        values: 1x30
+      - series: 'sendonce_closed_last_day{installation="shop", state="accepted"}'
+        values: 10000x30
+      - series: 'sendonce_deliveries_last_day{installation="shop", status="bounced"}'
+        values: 300x30
+      - series: 'sendonce_deliveries_last_day{installation="shop", status="complained"}'
+        values: 4x30
+    promql_expr_test:
+      - {expr: *firing, eval_time: 10m, exp_samples: []}
+      - expr: *firing
+        eval_time: 20m
+        exp_samples: [{labels: '{alertname="SendonceBounceRate"}', value: 1}]
+
+  - name: Many recipients complain
+    interval: 1m
+    input_series:
+      - series: 'sendonce_status_up{installation="shop"}'
+        values: 1x30
+      - series: 'sendonce_closed_last_day{installation="shop", state="accepted"}'
+        values: 10000x30
+      - series: 'sendonce_deliveries_last_day{installation="shop", status="bounced"}'
+        values: 100x30
+      - series: 'sendonce_deliveries_last_day{installation="shop", status="complained"}'
+        values: 8x30
+    promql_expr_test:
+      - {expr: *firing, eval_time: 10m, exp_samples: []}
+      - expr: *firing
+        eval_time: 20m
+        exp_samples: [{labels: '{alertname="SendonceComplaintRate"}', value: 1}]
+
+  - name: A few bounces and complaints in little mail
+    interval: 1m
+    input_series:
+      - series: 'sendonce_status_up{installation="shop"}'
+        values: 1x30
+      - series: 'sendonce_closed_last_day{installation="shop", state="accepted"}'
+        values: 20x30
+      - series: 'sendonce_deliveries_last_day{installation="shop", status="bounced"}'
+        values: 5x30
+      - series: 'sendonce_deliveries_last_day{installation="shop", status="complained"}'
+        values: 2x30
+    promql_expr_test:
+      - {expr: *firing, eval_time: 20m, exp_samples: []}

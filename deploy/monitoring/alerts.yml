@@ -123,6 +123,14 @@ groups:
           summary: Failures have paused {{ $labels.provider }} for {{ humanizeDuration $value }}.
           runbook: docs/monitoring.md#sendonceproviderpaused
 
+      - alert: SendonceFailover
+        expr: max by (installation) (sendonce_recent_failovers) > 0
+        for: 1m
+        labels: {severity: ticket}
+        annotations:
+          summary: Mail is passing over the first provider on its route.
+          runbook: docs/monitoring.md#sendoncefailover
+
       - alert: SendonceSenderDomainPaused
         expr: |
           max by (installation, provider) (sendonce_provider_paused_seconds{scope="domain"}) > 300
@@ -180,3 +188,25 @@ groups:
         annotations:
           summary: Retained WAL is on course for {{ humanize1024 $value }}B in four hours.
           runbook: docs/monitoring.md#sendoncewalgrowing
+
+  - name: sendonce-delivery
+    rules:
+      - alert: SendonceBounceRate
+        expr: |
+          (max by (installation) (sendonce_deliveries_last_day{status="bounced"}) >= 10)
+          / max by (installation) (sendonce_closed_last_day{state="accepted"}) > 0.02
+        for: 15m
+        labels: {severity: ticket}
+        annotations:
+          summary: Hard bounces are {{ humanizePercentage $value }} of a day's accepted mail.
+          runbook: docs/monitoring.md#sendoncebouncerate
+
+      - alert: SendonceComplaintRate
+        expr: |
+          (max by (installation) (sendonce_deliveries_last_day{status="complained"}) >= 3)
+          / max by (installation) (sendonce_closed_last_day{state="accepted"}) > 0.0005
+        for: 15m
+        labels: {severity: ticket}
+        annotations:
+          summary: Complaints are {{ humanizePercentage $value }} of a day's accepted mail.
+          runbook: docs/monitoring.md#sendoncecomplaintrate

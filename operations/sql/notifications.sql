@@ -23,3 +23,10 @@ SELECT sequence, at, event, detail
 FROM sendonce.evidence
 WHERE notification_id = %(id)s
 ORDER BY sequence;
+
+-- name: deliveries
+SELECT recipient, email #>> string_to_array(recipient, '.') AS address, status::text
+FROM sendonce.deliveries
+LEFT JOIN sendonce.contents ON contents.id = notification_id
+WHERE notification_id = %(id)s
+ORDER BY recipient;

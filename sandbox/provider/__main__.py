@@ -7,7 +7,7 @@ import uvloop
 from aiohttp import web
 from pydantic import ValidationError
 
-from .options import DEFAULT_API_KEY, Options
+from .options import DEFAULT_API_KEY, DEFAULT_WEBHOOK_SECRET, Options
 from .server import make_app
 
 
@@ -23,16 +23,21 @@ def main() -> None:
     )
     parser.add_argument("--rate", type=float, help="requests a second (default: no limit)")
     parser.add_argument("--latency", type=float, default=0, help="seconds before each reply")
+    parser.add_argument("--webhook-url", help="where to send events (default: nowhere)")
+    parser.add_argument("--webhook-secret", default=DEFAULT_WEBHOOK_SECRET)
     arguments = parser.parse_args()
     try:
         options = Options(
             latency=arguments.latency,
             rate=arguments.rate,
             api_keys=arguments.api_key or [DEFAULT_API_KEY],
+            webhook_url=arguments.webhook_url,
+            webhook_secret=arguments.webhook_secret,
         )
     except ValidationError as error:
         problem = error.errors()[0]
-        parser.error(f"--{problem['loc'][0]}: {problem['msg']}")
+        option = str(problem["loc"][0]).replace("_", "-")
+        parser.error(f"--{option}: {problem['msg']}")
 
     # The ledger only grows, and collections that walk it would show up as latency.
     gc.freeze()

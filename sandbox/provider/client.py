@@ -98,6 +98,14 @@ class SandboxProvider:
         """End the hangs: an accepted mail gets its reply, and any other a cut connection."""
         self._post("release")
 
+    def release_webhooks(self, copies: int = 1, shuffle_seed: int | None = None) -> None:
+        """Send the events that `hold_webhooks` kept: each `copies` times, shuffled if seeded."""
+        self._post("release-webhooks", copies=copies, shuffle_seed=shuffle_seed)
+
+    def webhook_counts(self) -> dict[str, int]:
+        """How many events are `held`, `pending`, `acknowledged` and `given_up`."""
+        return self._get("webhooks")
+
     def clear_faults(self) -> None:
         """Forget every injected fault, and release what hangs."""
         self._post("clear-faults")

@@ -14,6 +14,7 @@ from .limits import IdempotencyKeys, SlidingSecond
 from .options import Options
 from .replies import Reply
 from .validation import Mail, read_mail
+from .webhooks import Webhooks
 
 MAX_MAIL_BYTES = 40_000_000
 _STORABLE_ERRORS = (422, 500)
@@ -25,6 +26,7 @@ class Emails:
         self.ledger = Ledger()
         self.keys = IdempotencyKeys()
         self.injections = Injections()
+        self.webhooks = Webhooks()
         self._rate = SlidingSecond()
         self._released = asyncio.Event()
 
@@ -123,6 +125,7 @@ class Emails:
             subject=mail.subject,
         )
         self.ledger.accept(row, body, self.options.max_body_bytes)
+        self.webhooks.tell_of(row, mail.recipients, self.options)
         return replies.success({"id": row.id})
 
 

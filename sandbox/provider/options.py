@@ -2,9 +2,14 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+from ...outbox.access import signing_key
 
 DEFAULT_API_KEY = "re_sandbox"
+DEFAULT_WEBHOOK_SECRET = "whsec_sandboxsandboxsandboxsandbox0000"
+
+Fate = Literal["delivered", "delayed", "bounced", "soft_bounced", "complained"]
 
 
 class Options(BaseModel):
@@ -20,3 +25,14 @@ class Options(BaseModel):
     # Resend refuses example.com and test.com, which are what people type into a sandbox.
     refuse_example_domains: bool = False
     max_body_bytes: int = Field(default=64_000_000, ge=0)  # Total of the full bodies kept.
+    webhook_url: str | None = Field(default=None, pattern="^https?://")  # None sends no events.
+    webhook_secret: str = DEFAULT_WEBHOOK_SECRET
+    webhook_delay: float = Field(default=0, ge=0)  # Seconds.
+    hold_webhooks: bool = False  # Keep events until they are released.
+    fates: dict[str, Fate] = {}  # By recipient.
+
+    @field_validator("webhook_secret")
+    @classmethod
+    def _check_secret(cls, secret: str) -> str:
+        signing_key(secret)
+        return secret

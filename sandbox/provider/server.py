@@ -8,6 +8,7 @@ from .emails import MAX_MAIL_BYTES, Emails
 from .faults import Injection
 from .options import Options
 from .replies import Reply
+from .webhooks import Release
 
 # Above Resend's limit, so that a mail just over it gets Resend's answer and not aiohttp's.
 MAX_REQUEST_BYTES = MAX_MAIL_BYTES + 10_000_000
@@ -47,6 +48,8 @@ class _Server:
                 document = ledger.requests
             case "counts":
                 document = {"accepted": len(ledger.accepted), "requests": len(ledger.requests)}
+            case "webhooks":
+                document = dict(self._emails.webhooks.counts)
             case "options":
                 document = self._emails.options.model_dump()
             case _:
@@ -78,7 +81,10 @@ class _Server:
                 emails.options = emails.options.model_copy(update=changes)
             case "advance-clock":
                 emails.keys.advance_clock(_ClockStep.model_validate_json(body).seconds)
+            case "release-webhooks":
+                emails.webhooks.release(Release.model_validate_json(body), emails.options)
             case "reset":
+                emails.webhooks.abandon()
                 emails.release()
                 self._emails = Emails(self._initial_options)
             case _:

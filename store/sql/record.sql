@@ -16,7 +16,8 @@ CREATE TYPE result AS (
     domain_only         boolean,
     needs_decision      boolean,
     note                text,
-    size                integer  -- where the worker found the mail larger than enqueue guessed
+    size                integer,  -- where the worker found the mail larger than enqueue guessed
+    refused             text[]    -- recipients turned down for good, while the rest were accepted
 );
 
 CREATE FUNCTION costs_an_attempt(outcome text) RETURNS boolean
@@ -148,6 +149,17 @@ BEGIN
     WHERE earlier.said_the_same IS NOT TRUE;
 END $$;
 
+CREATE FUNCTION is_unfinished(mail_id uuid, attempt uuid) RETURNS boolean
+LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN NOT EXISTS (
+        SELECT FROM evidence
+        WHERE notification_id = mail_id
+            AND event = 'attempt.finished'
+            AND detail ->> 'attempt_id' = attempt::text
+    );
+END $$;
+
 -- Safe to repeat. Failures count only under the claim token; acceptance counts from anyone.
 -- Returns the provider pauses that began or ended.
 CREATE FUNCTION record_results(results result[]) RETURNS jsonb[]
@@ -159,44 +171,61 @@ DECLARE
     acceptances closing[];
     outcomes text[];
     signs sign[];
+    partly_refused result[];
 BEGIN
-    WITH judged AS MATERIALIZED (
+    WITH locked AS MATERIALIZED (
         SELECT result, held.*, held.claim_token IS NOT DISTINCT FROM sorted.token AS holds_lease
         FROM (SELECT * FROM unnest(results) ORDER BY id) AS sorted
         CROSS JOIN LATERAL (SELECT sorted::result) AS typed (result)
         CROSS JOIN LATERAL (
-            SELECT claim_token, attempt_id, attempt_started_at, fingerprint, sender_domain, in_doubt
+            SELECT
+                state, claim_token, attempt_id, attempt_started_at,
+                fingerprint, sender_domain, in_doubt
             FROM notifications
             WHERE id = sorted.id
             FOR NO KEY UPDATE
         ) AS held
     ),
+    -- A webhook can be quicker than the provider's reply. The result is then on time all the same,
+    -- and no failure of its request counts against the provider.
+    judged AS MATERIALIZED (
+        SELECT *, CASE
+            WHEN holds_lease OR state <> 'accepted' OR (result).attempt_id IS NULL THEN false
+            ELSE is_unfinished((result).id, (result).attempt_id)
+        END AS overtaken
+        FROM locked
+    ),
     explained AS (
         INSERT INTO evidence (at, notification_id, event, detail)
         SELECT moment, (result).id, 'attempt.finished', jsonb_strip_nulls(jsonb_build_object(
-            'attempt_id', attempt_id,
+            'attempt_id', coalesce(attempt_id, (result).attempt_id),
             'outcome', (result).outcome,
             'reason', (result).reason,
             'provider_message_id', (result).provider_message_id
         ))
         FROM judged
-        WHERE holds_lease AND attempt_id IS NOT NULL
+        WHERE holds_lease AND attempt_id IS NOT NULL OR overtaken
     )
     SELECT
+        array_agg(result) FILTER (WHERE (result).refused IS NOT NULL),
         array_agg(result) FILTER (WHERE NOT holds_lease AND (result).attempt_id IS NOT NULL),
         array_agg(result) FILTER (WHERE holds_lease AND (result).outcome <> 'accepted'),
         array_agg(((result).id, 'accepted', NULL, (result).provider_message_id)::closing)
             FILTER (WHERE holds_lease AND (result).outcome = 'accepted'),
-        array_agg((result).outcome) FILTER (WHERE holds_lease AND attempt_id IS NOT NULL),
+        array_agg((result).outcome) FILTER (
+            WHERE holds_lease AND attempt_id IS NOT NULL
+                OR overtaken AND (result).outcome = 'accepted'
+        ),
         array_agg((
             (result).provider, fingerprint, sender_domain, attempt_started_at,
             (result).outcome, (result).reason, (result).domain_only, told_to_wait(result)
         )::sign) FILTER (
-            WHERE holds_lease AND (result).provider IS NOT NULL AND NOT (result).needs_decision
+            WHERE (holds_lease OR overtaken AND (result).outcome = 'accepted')
+                AND (result).provider IS NOT NULL AND NOT (result).needs_decision
                 -- The provider may be repeating an error that it stored under this key.
                 AND NOT (in_doubt AND (result).outcome = 'unknown')
         )
-    INTO late, failures, acceptances, outcomes, signs
+    INTO partly_refused, late, failures, acceptances, outcomes, signs
     FROM judged;
 
     PERFORM close_mail(acceptances);
@@ -208,6 +237,12 @@ BEGIN
         PERFORM accept_on_proof(id, provider, provider_message_id)
         FROM unnest(late)
         WHERE outcome = 'accepted';
+    END IF;
+    IF partly_refused IS NOT NULL THEN
+        PERFORM apply_reports(ARRAY(
+            SELECT (id, provider, 'refused', address, NULL, NULL, NULL, NULL)::report
+            FROM unnest(partly_refused), unnest(refused) AS address
+        ));
     END IF;
     PERFORM tally('finished', outcomes);
     RETURN heed(signs);

@@ -70,6 +70,7 @@ BEGIN
 
     PERFORM remove_contents(purged), release_attachments(purged);
     DELETE FROM evidence WHERE notification_id = ANY (purged);
+    DELETE FROM deliveries WHERE notification_id = ANY (purged);
     RETURN cardinality(ids);
 END $$;
 
@@ -139,6 +140,19 @@ BEGIN
     RETURN removed;
 END $$;
 
+CREATE FUNCTION prune_webhook_ids(cutoff timestamptz, batch integer) RETURNS integer
+LANGUAGE plpgsql AS $$
+DECLARE
+    removed integer;
+BEGIN
+    DELETE FROM webhook_ids
+    WHERE ctid = ANY (ARRAY(
+        SELECT ctid FROM webhook_ids WHERE at <= cutoff LIMIT batch FOR UPDATE SKIP LOCKED
+    ));
+    GET DIAGNOSTICS removed = ROW_COUNT;
+    RETURN removed;
+END $$;
+
 CREATE FUNCTION prune_activity(cutoff timestamptz, batch integer) RETURNS integer
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -181,6 +195,7 @@ BEGIN
     WHEN 'outbox' THEN RETURN prune_outbox(cutoff, batch);
     WHEN 'unreadable_records' THEN RETURN prune_unreadable_records(cutoff, batch);
     WHEN 'recipient_uses' THEN RETURN prune_recipient_uses(cutoff, batch);
+    WHEN 'webhook_ids' THEN RETURN prune_webhook_ids(cutoff, batch);
     WHEN 'activity' THEN RETURN prune_activity(cutoff, batch);
     END CASE;
 END $$;

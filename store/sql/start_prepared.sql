@@ -28,15 +28,21 @@ BEGIN
 END $$;
 
 -- Closes first attempts that a recipient limit refuses, one by one, and returns their IDs.
-CREATE FUNCTION close_over_limit(first_attempts notifications[], prepared jsonb, moment timestamptz)
-RETURNS uuid[]
+CREATE FUNCTION close_over_limit(
+    first_attempts notifications[], prepared jsonb, withheld jsonb, moment timestamptz
+) RETURNS uuid[]
 LANGUAGE plpgsql AS $$
 DECLARE
     limited record;
     refused uuid[] := '{}';
 BEGIN
     FOR limited IN
-        SELECT n.id, n.tenant, policy, prepared -> n.id::text -> 'recipients' AS recipients
+        SELECT
+            n.id,
+            n.tenant,
+            policy,
+            (prepared -> n.id::text -> 'recipients')
+                - ARRAY(SELECT jsonb_array_elements_text(withheld -> n.id::text)) AS recipients
         FROM unnest(first_attempts) AS n
         JOIN policies AS policy ON by_key(policy.id, n.policy_id)
         WHERE policy.recipient_limit IS NOT NULL
@@ -173,6 +179,7 @@ BEGIN
             WHERE first_started_at IS NULL AND id IN (SELECT id FROM unnest(permits)) IS TRUE
         ),
         prepared,
+        withheld,
         moment
     );
     starts := ARRAY(

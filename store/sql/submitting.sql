@@ -182,6 +182,11 @@ BEGIN
         SELECT to_jsonb(timeline) FROM sendonce.timeline
         WHERE notification_id = wanted
         ORDER BY sequence
+    ), 'deliveries', ARRAY(
+        SELECT jsonb_build_object('recipient', recipient, 'status', deliveries.status)
+        FROM sendonce.deliveries
+        WHERE notification_id = wanted
+        ORDER BY recipient
     ))
     INTO answer
     FROM sendonce.status

@@ -185,6 +185,31 @@ CREATE TABLE recipients (
     PRIMARY KEY (address_hash, notification_id)
 );
 
+-- From the lowest rank to the highest.
+CREATE TYPE delivery_status AS ENUM (
+    'sent', 'delayed', 'delivered',
+    'soft_bounced', 'failed', 'suppressed', 'refused', 'bounced', 'complained'
+);
+
+-- The highest status that a provider has reported for each recipient.
+CREATE TABLE deliveries (
+    notification_id uuid NOT NULL,
+    address_hash    uuid NOT NULL,
+    status          delivery_status NOT NULL,
+    recipient       text,  -- such as 'cc.0'
+    PRIMARY KEY (notification_id, address_hash)
+);
+
+-- Events that were dealt with, for as long as the provider may repeat them.
+CREATE TABLE webhook_ids (
+    provider text NOT NULL,
+    id       text,
+    at       timestamptz NOT NULL,
+    UNIQUE (provider, id)
+);
+
+CREATE INDEX webhook_ids_by_age ON webhook_ids (at);
+
 -- Which mail refers to which stored object, so that retention spares what is still needed.
 CREATE TABLE attachment_uses (
     notification_id uuid NOT NULL,
@@ -353,6 +378,14 @@ CREATE TABLE suppressions (
     hint         text,  -- the masked address; erasure removes it
     reason       text NOT NULL,
     created_at   timestamptz NOT NULL,
+    PRIMARY KEY (address_hash, tenant)
+);
+
+-- When an operator last removed an entry, so that a late event does not bring it back.
+CREATE TABLE lifted_suppressions (
+    address_hash uuid NOT NULL,
+    tenant       text NOT NULL,
+    at           timestamptz NOT NULL,
     PRIMARY KEY (address_hash, tenant)
 );
 

@@ -69,6 +69,7 @@ def test_one_variable_switches_to_resend_and_away_from_the_samples(services, tmp
     assert sandbox.providers["main"].base_url == "http://provider:8025"
     assert real.providers["main"].base_url == "https://api.resend.com"
     assert real.providers["main"].api_key.get_secret_value() == "re_dummy"
+    assert [len(one.providers["main"].webhook_keys) for one in (sandbox, real)] == [1, 0]
     assert (sandbox.namespace, real.namespace) == ("sendonce", "sendonce_live")
     assert real.database_url.get_secret_value().endswith("/sendonce_live")
     assert live["shop"]["environment"]["SHOP_DATABASE_URL"].endswith("/sendonce")
@@ -89,6 +90,7 @@ def start(server, kafka, kafka_connect, tmp_path):
         "http://connect:8083": kafka_connect.url,
         "provider:8025": f"{LOOPBACK}:{provider_port}",
         "8025": str(provider_port),
+        "server:8000": f"{LOOPBACK}:{server_port}",
         "127.0.0.1:8000": f"{LOOPBACK}:{server_port}",
         "=8000": f"={server_port}",
     }

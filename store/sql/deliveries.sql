@@ -1,0 +1,154 @@
+-- What became of accepted mail, for each recipient. A status only ever rises in rank, so neither
+-- the order of reports nor their repetition changes the result.
+
+-- `address` is in a worker's spelling, and null where the provider names no single recipient.
+CREATE TYPE report AS (
+    id                  uuid,
+    provider            text,
+    status              delivery_status,
+    address             text,
+    hint                text,
+    webhook_id          text,
+    provider_message_id text,
+    occurred_at         timestamptz  -- by the provider's clock
+);
+
+-- Stands for the recipient of a report that cannot be pinned on one.
+CREATE FUNCTION somebody() RETURNS uuid
+LANGUAGE sql IMMUTABLE
+RETURN '00000000-0000-0000-0000-000000000000'::uuid;
+
+-- Names a recipient without its address, as in `to.0` or `cc.2`. Null where that is not certain.
+CREATE FUNCTION entry_of(keys secret, mail notifications, hash uuid, address text) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF hash = somebody() THEN
+        RETURN NULL;
+    ELSIF cardinality(mail.recipient_hashes) = 1 THEN
+        RETURN 'to.0';
+    END IF;
+
+    -- SQL cannot spell an international domain as a worker does, so there the local part decides.
+    RETURN (
+        SELECT CASE WHEN bool_or(is_exact) OR count(DISTINCT written) = 1
+            THEN (array_agg(field || '.' || (place - 1) ORDER BY is_exact DESC, rank, place))[1]
+        END
+        FROM contents,
+            unnest('{to,cc,bcc}'::text[]) WITH ORDINALITY AS fields (field, rank),
+            jsonb_array_elements_text(email -> field) WITH ORDINALITY AS listed (mailbox, place),
+            bare_address(mailbox) AS written,
+            LATERAL (SELECT recipient_hash(keys, mailbox) = hash) AS compared (is_exact)
+        WHERE id = mail.id AND (
+            is_exact
+            OR NOT is_ascii(written) AND split_part(written, '@', 1) = split_part(address, '@', 1)
+        )
+    );
+END $$;
+
+-- The caller holds the locks on the notifications.
+CREATE FUNCTION apply_reports(reports report[]) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    keys CONSTANT secret := (SELECT secret FROM secret);
+    moment CONSTANT timestamptz := clock();
+    changed uuid[];
+    statuses text[];
+    grounds ground[];
+BEGIN
+    WITH hashed AS MATERIALIZED (
+        SELECT report.*, n AS mail, CASE
+            WHEN recipient_hash(keys, report.address) = ANY (n.recipient_hashes)
+                THEN recipient_hash(keys, report.address)
+            ELSE somebody()
+        END AS hash
+        FROM unnest(reports) AS report
+        JOIN notifications AS n ON by_key(n.id, report.id)
+    ),
+    highest AS (
+        SELECT DISTINCT ON (id, hash) * FROM hashed ORDER BY id, hash, status DESC
+    ),
+    risen AS MATERIALIZED (
+        SELECT *, entry_of(keys, mail, hash, address) AS recipient
+        FROM highest
+        WHERE NOT EXISTS (
+            SELECT FROM deliveries AS known
+            WHERE by_key(known.notification_id, highest.id)
+                AND known.address_hash = highest.hash
+                AND known.status >= highest.status
+        )
+    ),
+    stored AS (
+        INSERT INTO deliveries (notification_id, address_hash, status, recipient)
+        SELECT id, hash, status, recipient FROM risen
+        ON CONFLICT ON CONSTRAINT deliveries_pkey DO UPDATE SET status = excluded.status
+    ),
+    explained AS (
+        INSERT INTO evidence (at, notification_id, event, detail)
+        SELECT moment, id, 'delivery.reported', jsonb_strip_nulls(jsonb_build_object(
+            'recipient', recipient, 'status', status, 'provider', provider, 'webhook_id', webhook_id
+        ))
+        FROM risen
+    )
+    SELECT
+        array_agg(DISTINCT id),
+        array_agg(status::text),
+        array_agg(
+            (hash, (mail).tenant, hint, status::text, id,
+                greatest(occurred_at, (mail).first_started_at))::ground
+        ) FILTER (WHERE status IN ('bounced', 'complained') AND hash <> somebody())
+    INTO changed, statuses, grounds
+    FROM risen;
+
+    UPDATE notifications AS n
+    SET delivery = (SELECT max(status) FROM deliveries WHERE notification_id = n.id)
+    WHERE id = ANY (changed);
+
+    IF grounds IS NOT NULL THEN
+        PERFORM suppress_on(grounds);
+    END IF;
+    PERFORM announce('delivery.reported', changed);
+    PERFORM tally('delivery', statuses);
+END $$;
+
+-- Takes verified events. Safe to repeat. Those about mail that is not stored here leave no trace.
+CREATE FUNCTION receive_webhooks(events report[]) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER AS $$
+DECLARE
+    event report;
+    is_proven boolean;
+    fresh report[];
+BEGIN
+    -- In the order in which workers lock, so that the two never deadlock.
+    FOR event IN SELECT * FROM unnest(events) ORDER BY id LOOP
+        SELECT state = 'accepted' AND provider_message_id IS NOT NULL INTO is_proven
+        FROM notifications
+        WHERE id = event.id
+        FOR NO KEY UPDATE;
+        CONTINUE WHEN NOT FOUND;
+
+        INSERT INTO webhook_ids VALUES (event.provider, event.webhook_id, clock())
+        ON CONFLICT DO NOTHING;
+        CONTINUE WHEN NOT FOUND;
+
+        IF NOT is_proven THEN
+            PERFORM accept_on_proof(event.id, event.provider, event.provider_message_id);
+        END IF;
+        fresh := fresh || event;
+    END LOOP;
+
+    IF fresh IS NOT NULL THEN
+        PERFORM apply_reports(fresh);
+    END IF;
+END $$;
+
+-- Shaped like the calls in worker_calls.sql, for the same reasons.
+CREATE PROCEDURE server_receive_webhooks(events json)
+LANGUAGE plpgsql AS $$
+BEGIN
+    COMMIT;
+    SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+    PERFORM sendonce.receive_webhooks(
+        ARRAY(SELECT event FROM json_populate_recordset(NULL::sendonce.report, events) AS event)
+    );
+    COMMIT;
+END $$;
