@@ -18,6 +18,9 @@ Actor = Annotated[
     str | None,
     typer.Option("--actor", envvar="SENDONCE_ACTOR", help="Who decides. Default: your login."),
 ]
+Route = Annotated[
+    str | None, typer.Option(metavar="A,B", help="Providers in order of choice, or default.")
+]
 
 _DURATION = re.compile(r"(\d{1,9}(?:\.\d+)?) *([a-z]+)")
 _UNITS = {

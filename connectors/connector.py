@@ -73,6 +73,31 @@ def remove_connector(
     drop_publication(connection, names)
 
 
+def discard_connector(
+    settings: ConnectorSettings, store: StoreSettings, connection: Connection
+) -> str | None:
+    """After a restore, remove the connector with its offsets and slot, whichever database it read.
+
+    Returns the address that it read, if that is another server, where its slot may be left.
+    """
+    names = store.names
+    wanted = connector_config(settings, store)
+    _require_same_database(connection, wanted)
+    with ConnectApi(settings, names) as api:
+        current = api.config()
+        if current is None:
+            drop_slot(connection, names)
+            return None
+        host, port, database = (current.get(key) for key in _ADDRESS)
+        api.stop()
+        api.forget_offsets()
+        drop_slot(connection, names, former_database=database)
+        # Last, so that a repeat still learns from it whose slot to drop.
+        api.delete()
+    same_server = (host, port) == (wanted["database.hostname"], wanted["database.port"])
+    return None if same_server else f"{host}:{port}"
+
+
 def stop_streaming(
     settings: ConnectorSettings, store: StoreSettings, connection: Connection
 ) -> None:
@@ -94,6 +119,15 @@ def connector_status(settings: ConnectorSettings, names: Names) -> ConnectorStat
         return api.status() if api.config() else ConnectorStatus("MISSING")
 
 
+def _require_same_database(connection: Connection, wanted: dict[str, str]) -> None:
+    [server] = connection.execute(QUERIES["server"])
+    if wanted["database.dbname"] != server["database"]:
+        raise OperatorError(
+            f"Debezium would read the database '{wanted['database.dbname']}', but sendonce is in "
+            f"'{server['database']}'. Set `connector_database_url` under [kafka] to its direct URL."
+        )
+
+
 def _require_ours(
     connection: Connection,
     names: Names,
@@ -101,12 +135,7 @@ def _require_ours(
     current: dict[str, str] | None,
     wanted: dict[str, str],
 ) -> None:
-    [server] = connection.execute(QUERIES["server"])
-    if wanted["database.dbname"] != server["database"]:
-        raise OperatorError(
-            f"Debezium would read the database '{wanted['database.dbname']}', but sendonce is in "
-            f"'{server['database']}'. Set `connector_database_url` under [kafka] to its direct URL."
-        )
+    _require_same_database(connection, wanted)
     if slot.foreign:
         raise OperatorError(
             f"The replication slot {names.slot} belongs to another database ('{slot.database}'). "
@@ -117,12 +146,13 @@ def _require_ours(
     host, port, database = (current.get(key) for key in _ADDRESS)
     same_address = all(current.get(key) == wanted[key] for key in _ADDRESS)
     # The slot shows that the connector was reading this database under another address.
-    moved = slot.exists and database == server["database"]
+    moved = slot.exists and database == wanted["database.dbname"]
     if not (same_address or moved):
         raise OperatorError(
             f"The connector {names.connector} reads another database ({host}:{port}/{database}). "
             "Give each database a `namespace` of its own. If this database replaces that one, "
-            "delete the connector in Kafka Connect and run `sendonce setup` again."
+            "delete the connector in Kafka Connect and run `sendonce setup` again. "
+            "If it was restored from a backup, run `sendonce setup --after-restore`."
         )
 
 

@@ -37,11 +37,15 @@ def slot_status(connection: Connection, names: Names) -> SlotStatus:
     return SlotStatus(**row)
 
 
-def drop_slot(connection: Connection, names: Names) -> None:
-    """Drop this database's slot, if it has one. A stopped connector takes a moment to let go."""
+def drop_slot(connection: Connection, names: Names, former_database: str | None = None) -> None:
+    """Drop the slot of this database, or of the one that it replaces.
+
+    A stopped connector takes a moment to let go.
+    """
+    parameters = {"name": names.slot, "former_database": former_database}
     try:
         retry_while_held(
-            lambda: connection.execute(QUERIES["drop_slot"], {"name": names.slot}),
+            lambda: connection.execute(QUERIES["drop_slot"], parameters),
             psycopg.errors.ObjectInUse,
             _RELEASE_SECONDS,
             f"Something still reads the replication slot {names.slot}. "

@@ -14,14 +14,14 @@ from ..streams.topics import wanted_topics
 _PASSWORD = "<password>"
 
 
-def sql_printout(names: Names, streaming: bool) -> str:
+def sql_printout(names: Names, streaming: bool, events: bool) -> str:
     application, worker = names.role("application"), names.role("worker")
     lines = [
         f"-- sendonce, for the namespace {names.namespace}. Run it with psql -v ON_ERROR_STOP=1",
         "-- in a UTF8 database that has no sendonce schema.",
         "SET client_encoding = 'UTF8';",
         "BEGIN;",
-        installation_script(names, streaming),
+        installation_script(names, streaming, events),
         publication_sql(names).as_string() if streaming else "",
         "COMMIT;",
         "",
@@ -57,6 +57,11 @@ def topics_printout(settings: KafkaSettings, names: Names) -> str:
             f"--operation {operation} --resource-pattern-type prefixed {resources}"
         )
 
+    event_readers = [
+        "# An application that reads status events also needs Read on a group of its own.",
+        f"kafka-acls.sh {cluster} --add --allow-principal 'User:<application>' "
+        f"--operation Read --topic {names.events_topic}",
+    ]
     return "\n".join(
         [
             *lines,
@@ -65,6 +70,7 @@ def topics_printout(settings: KafkaSettings, names: Names) -> str:
             "# For `sendonce setup` to make the topics itself, also allow it Create on them.",
             allow(settings.sasl_username or "<sendonce>", "Read", "topic", "group"),
             allow("<connect>", "Write", "topic"),
+            *(event_readers if settings.events else []),
         ]
     )
 

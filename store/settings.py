@@ -47,6 +47,10 @@ class Names:
         return f"{self.namespace}.workers"
 
     @property
+    def events_topic(self) -> str:
+        return f"{self.namespace}.events"
+
+    @property
     def heartbeat_topic(self) -> str:
         return f"{self.namespace}.heartbeat"
 

@@ -47,6 +47,7 @@ class KafkaSettings(BaseModel):
     replicas: int | None = Field(None, ge=1)
     retention_days: float = Field(7, gt=0, allow_inf_nan=False)
     dead_letter_retention_days: float = Field(30, gt=0, allow_inf_nan=False)
+    events: bool = False
 
     tls: bool = False
     tls_ca_file: FilePath | None = None

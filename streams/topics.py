@@ -23,11 +23,15 @@ def wanted_topics(settings: KafkaSettings, names: Names) -> list[NewTopic]:
         config = {"cleanup.policy": "delete", "retention.ms": milliseconds}
         return NewTopic(name, partitions, settings.replicas or _BROKER_DEFAULT, config=config)
 
-    return [
+    topics = [
         topic(names.notifications_topic, settings.partitions, timedelta(settings.retention_days)),
         topic(names.dead_letters_topic, 1, timedelta(settings.dead_letter_retention_days)),
         topic(names.heartbeat_topic, 1, timedelta(hours=1)),
     ]
+    if settings.events:
+        retention = timedelta(settings.retention_days)
+        topics.append(topic(names.events_topic, settings.partitions, retention))
+    return topics
 
 
 def ensure_topics(settings: KafkaSettings, names: Names) -> list[str]:

@@ -9,10 +9,11 @@ import typer
 
 from ...operations.durations import spoken
 from ...operations.policies import list_policies, set_policy
+from ...operations.routes import parse_route
 from ...store.errors import OperatorError
-from ..options import Actor, Note, decided_by, parse_duration, parse_limit
+from ..options import Actor, Note, Route, decided_by, parse_duration, parse_limit
 from ..output import AsJson, print_table, report
-from ..settings import open_database
+from ..settings import load_settings, open_database
 
 app = typer.Typer()
 
@@ -42,6 +43,7 @@ def add_version(
         str | None, typer.Option(help="Mails to one address in each --per, or unlimited.")
     ] = None,
     per: Annotated[timedelta | None, _duration("The recipient limit's window.")] = None,
+    route: Route = None,
     note: Note = None,
     actor: Actor = None,
 ) -> None:
@@ -65,6 +67,8 @@ def add_version(
             settings["recipient_limit"] = int(limit)
 
     with open_database() as connection:
+        if route is not None:
+            settings["route"] = parse_route(connection, load_settings(), route)
         set_policy(connection, name, settings, decided_by(actor, note), based_on)
         _print(list_policies(connection, name))
 
@@ -81,7 +85,16 @@ def list_versions(
 
 def _print(policies: list[dict[str, Any]]) -> None:
     print_table(
-        ["Policy", "Version", "Priority", "Attempts", "Backoff", "Max age", "Per recipient"],
+        [
+            "Policy",
+            "Version",
+            "Priority",
+            "Attempts",
+            "Backoff",
+            "Max age",
+            "Per recipient",
+            "Route",
+        ],
         (
             (
                 policy["name"],
@@ -92,6 +105,7 @@ def _print(policies: list[dict[str, Any]]) -> None:
                 spoken(policy["max_age_seconds"]),
                 policy["recipient_limit"]
                 and f"{policy['recipient_limit']} in {spoken(policy['recipient_window_seconds'])}",
+                ",".join(policy["route"] or ["the tenant's"]),
             )
             for policy in policies
         ),

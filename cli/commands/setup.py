@@ -5,18 +5,20 @@ from typing import Annotated
 
 import typer
 
-from ...connectors.connector import ensure_connector, stop_streaming
+from ...connectors.connector import discard_connector, ensure_connector, stop_streaming
 from ...connectors.publication import require_logical_wal
 from ...connectors.settings import ConnectorSettings
 from ...connectors.slot import slot_status
 from ...operations.attachment_store import mark_store
 from ...operations.doctor.replication import check_unused_slot
 from ...operations.printouts import connector_printout, sql_printout, topics_printout
+from ...operations.restore import doubt_restored_mail, require_empty_group
 from ...store import schema
 from ...store.connection import Connection
 from ...store.errors import OperatorError
 from ...streams.topic_retention import apply_topic_retention
 from ...streams.topics import ensure_topics
+from ..options import Actor, decided_by
 from ..output import say
 from ..settings import Kafka, Settings, load_settings
 
@@ -33,12 +35,20 @@ PrintOption = Annotated[
         "--print", case_sensitive=False, help="Print one part for its owner, and change nothing."
     ),
 ]
+AfterRestore = Annotated[
+    bool,
+    typer.Option("--after-restore", help="Make a restored backup safe, before workers start."),
+]
 
 
-def setup(part: PrintOption = None) -> None:
+def setup(
+    part: PrintOption = None, after_restore: AfterRestore = False, actor: Actor = None
+) -> None:
     """Run it again after an upgrade or a change of settings, or to repair the connector."""
     settings = load_settings()
     names = settings.names
+    if part and after_restore:
+        raise OperatorError("--print changes nothing, so it cannot go with --after-restore.")
     if part:
         typer.echo(_printout(part, settings).encode())
         return
@@ -53,6 +63,8 @@ def setup(part: PrintOption = None) -> None:
         say("Store      ready for attachments")
 
     with schema.open_installation(settings) as connection:
+        if after_restore:
+            _recover(settings, connection, decided_by(actor, None).actor)
         if settings.kafka:
             _set_up_stream(settings, settings.kafka, connection)
             return
@@ -77,6 +89,23 @@ def teardown() -> None:
     say("Mail       kept. The sweep sends it: remove [kafka] from the workers' settings")
 
 
+def _recover(settings: Settings, connection: Connection, actor: str) -> None:
+    counts = doubt_restored_mail(connection, settings, actor)
+    say(f"In doubt   {counts['retry']:,} to be retried under the same key")
+    say(f"           {counts['closed']:,} quarantined, unless cancelled or expired")
+    say(f"           {counts['dead_letters']:,} that were dead letters already")
+    kafka, names = settings.kafka, settings.names
+    if kafka is None:
+        return
+    if kafka.connect_url is None:
+        advice = f"have the connector's owner reset its offsets and drop the slot {names.slot}"
+        say(f"Warning    no `connect_url` is set: {advice}", "bold yellow")
+        return
+    require_empty_group(kafka, names)
+    if former := discard_connector(kafka, settings, connection):
+        say(f"Warning    if {former} still runs, drop the slot {names.slot} there", "bold yellow")
+
+
 def _set_up_stream(settings: Settings, kafka: Kafka, connection: Connection) -> None:
     names = settings.names
     require_logical_wal(connection)
@@ -88,6 +117,9 @@ def _set_up_stream(settings: Settings, kafka: Kafka, connection: Connection) -> 
         else:
             say(f"Topics     changed the retention of {topic}")
     schema.set_streaming(connection, True)
+    schema.set_events(connection, kafka.events)
+    if kafka.events:
+        say(f"Events     go to {names.events_topic}")
     slot = slot_status(connection, names)
     if kafka.connect_url is None and slot.active and not slot.foreign:
         say(f"Connector  managed elsewhere, and streams from the slot {names.slot}")
@@ -98,7 +130,8 @@ def _set_up_stream(settings: Settings, kafka: Kafka, connection: Connection) -> 
 
 def _printout(part: Part, settings: Settings) -> str:
     if part is Part.SQL:
-        return sql_printout(settings.names, streaming=settings.kafka is not None)
+        kafka = settings.kafka
+        return sql_printout(settings.names, kafka is not None, bool(kafka and kafka.events))
     if settings.kafka is None:
         raise OperatorError(f"--print {part} needs `brokers` under [kafka].")
     if part is Part.TOPICS:

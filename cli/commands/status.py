@@ -58,6 +58,9 @@ def _print(state: Status) -> None:
             "Retries, 15 min": counted(
                 {f"for {tenant}": n for tenant, n in state.recent_retries_by_tenant.items()}
             ),
+            "Failovers, 15 min": counted(
+                {f"from {provider}": n for provider, n in state.recent_failovers.items()}
+            ),
             "Bypassed stream, 15 min": state.recent_bypassing_stream,
             "Unreadable, 15 min": state.recent_unreadable_records or None,
             "Slot": state.slot and slot_state(state.slot),

@@ -6,11 +6,12 @@ from typing import Annotated, Any
 import typer
 
 from ...operations.durations import spoken
+from ...operations.routes import parse_route
 from ...operations.tenants import DEFAULTS, list_tenants, set_tenant
 from ...store.errors import OperatorError
-from ..options import Actor, Limit, Note, decided_by, parse_limit
+from ..options import Actor, Limit, Note, Route, decided_by, parse_limit
 from ..output import AsJson, print_table, report
-from ..settings import open_database
+from ..settings import load_settings, open_database
 
 app = typer.Typer()
 
@@ -29,6 +30,7 @@ def set_limits(
     submission_rate: Annotated[
         str | None, typer.Option(metavar="N", help="New notifications a second over HTTP.")
     ] = None,
+    route: Route = None,
     note: Note = None,
     actor: Actor = None,
 ) -> None:
@@ -45,12 +47,14 @@ def set_limits(
         settings["submission_rate"] = parse_limit(
             submission_rate, "--submission-rate", lowest=0.00001
         )
-    if not settings:
+    if not settings and route is None:
         raise OperatorError(
-            "Name what to change: --rate, --submission-rate, --burst or --daily-cap."
+            "Name what to change: --rate, --submission-rate, --burst, --daily-cap or --route."
         )
 
     with open_database() as connection:
+        if route is not None:
+            settings["route"] = parse_route(connection, load_settings(), route)
         set_tenant(connection, name, settings, decided_by(actor, note))
         _print(list_tenants(connection, name))
 
@@ -73,6 +77,7 @@ def _print(tenants: list[dict[str, Any]]) -> None:
             "Burst",
             "Daily cap",
             "Submissions/s",
+            "Route",
             "Today",
             "Paused",
             "Waiting",
@@ -85,6 +90,7 @@ def _print(tenants: list[dict[str, Any]]) -> None:
                 row["burst"],
                 "unlimited" if row["daily_cap"] is None else row["daily_cap"],
                 row["submission_rate"] or "unlimited",
+                ",".join(row["route"] or ["default"]),
                 None if row["name"] == DEFAULTS else row["started_today"],
                 row["paused"],
                 row["waiting"],

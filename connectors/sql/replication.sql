@@ -54,4 +54,4 @@ LEFT JOIN pg_replication_slots AS slot ON slot.slot_name = %(name)s;
 -- name: drop_slot
 SELECT pg_drop_replication_slot(slot_name)
 FROM pg_replication_slots
-WHERE slot_name = %(name)s AND database = current_database();
+WHERE slot_name = %(name)s AND database IN (current_database(), %(former_database)s);

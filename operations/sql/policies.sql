@@ -11,7 +11,8 @@ SELECT
     date_part('epoch', max_backoff) AS max_backoff_seconds,
     date_part('epoch', max_age) AS max_age_seconds,
     recipient_limit,
-    date_part('epoch', recipient_window) AS recipient_window_seconds
+    date_part('epoch', recipient_window) AS recipient_window_seconds,
+    route
 FROM sendonce.policies
 WHERE (%(policy)s::text IS NULL OR name = lower(sendonce.clean_name(%(policy)s)))
     AND (%(all_versions)s OR (name, version) IN (

@@ -15,14 +15,17 @@ WITH moment AS (
     SELECT sendonce.clock() AS now
 ),
 pauses AS MATERIALIZED (
-    SELECT provider, sender_domain, bool_or(fingerprint = fingerprints[1]) AS is_default
+    SELECT
+        provider,
+        sender_domain,
+        provider = 'main' OR bool_or(cardinality(fingerprints) = 1) AS is_default
     FROM moment, sendonce.provider_troubles
     JOIN sendonce.workers ON fingerprint = ANY (fingerprints)
     WHERE paused_at IS NOT NULL AND swept_at > now - interval '15 seconds'
     GROUP BY provider, sender_domain
     UNION ALL
-    -- The default provider's name is not stored, so it is known to be paused only if all are.
-    SELECT name, '', NOT EXISTS (SELECT FROM sendonce.providers WHERE NOT paused)
+    -- The default provider is `main`, or else the only one.
+    SELECT name, '', name = 'main' OR NOT EXISTS (SELECT FROM sendonce.providers WHERE NOT paused)
     FROM sendonce.providers
     WHERE paused
 ),
@@ -32,15 +35,16 @@ lanes AS MATERIALIZED (
         lane.priority,
         lane.ready_at,
         budget.claim_room,
-        lane.ready_at <= now AND coalesce(budget.claim_room > 0, true) AND NOT EXISTS (
-            SELECT FROM pauses
+        lane.ready_at <= now AND coalesce(budget.claim_room > 0, true) AND NOT (
+            SELECT coalesce(in_force.route <@ array_agg(provider), bool_or(is_default), false)
+            FROM pauses
             WHERE pauses.sender_domain IN ('', lane.sender_domain)
-                AND (pauses.provider = ANY (lane.route) OR lane.route = '{}' AND is_default)
         ) AS is_open,
         -- Its last claim emptied its bucket, so its own rate is what makes the queue.
         coalesce(budget.claim_room IS NOT NULL AND meter.claim_tokens < 1, false) AS at_its_rate
     FROM moment
     CROSS JOIN sendonce.lanes AS lane
+    CROSS JOIN sendonce.route_in_force(lane.route, lane.tenant) AS in_force
     LEFT JOIN LATERAL sendonce.tenant_budget(lane.tenant, now) AS budget ON true
     LEFT JOIN sendonce.tenant_meters AS meter ON meter.tenant = lane.tenant
 ),

@@ -29,6 +29,7 @@ SELECT
     nullif(sendonce.submission_rate(named.name), 'Infinity') AS submission_rate,
     budget.started_today,
     limits.paused,
+    (SELECT route FROM sendonce.route_in_force(NULL, named.name)) AS route,
     named.waiting,
     date_part('epoch', sendonce.clock() - named.oldest) AS oldest_waiting_seconds
 FROM named

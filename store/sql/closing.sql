@@ -148,6 +148,10 @@ BEGIN
                     OR NOT has_provider(worker, n.provider, n.fingerprint)
                 )
                 THEN (n.id, 'quarantined', 'outcome_unknown', NULL)::closing
+            -- A replay stays with its provider too, and would otherwise wait for ever.
+            WHEN n.in_doubt AND NOT worker -> 'providers'
+                @> jsonb_build_array(jsonb_build_object('name', n.provider))
+                THEN (n.id, 'quarantined', 'provider_removed', NULL)::closing
         END AS closing
         FROM unnest(mail) AS n
     )

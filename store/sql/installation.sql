@@ -42,6 +42,12 @@ CREATE ROLE {role} NOLOGIN;
 -- name: is_streaming
 SELECT streaming AS found FROM sendonce.installation;
 
+-- name: has_events
+SELECT events AS found FROM sendonce.installation;
+
+-- name: set_events
+UPDATE sendonce.installation SET events = %(events)s;
+
 -- name: owns_tables
 SELECT pg_has_role(relowner, 'USAGE') AS found
 FROM pg_class
@@ -52,7 +58,8 @@ CREATE TABLE sendonce.schema_version (
     version_num varchar(32) CONSTRAINT schema_version_pkc PRIMARY KEY
 );
 INSERT INTO sendonce.schema_version VALUES ({version});
-INSERT INTO sendonce.installation (namespace, streaming) VALUES ({namespace}, {streaming});
+INSERT INTO sendonce.installation (namespace, streaming, events)
+VALUES ({namespace}, {streaming}, {events});
 
 -- name: create_missing_role
 DO $$

@@ -1,11 +1,11 @@
 -- Which provider a notification goes to.
 
 -- The providers that a notification may use, in order; empty for its tenant's.
--- Mail in doubt never moves.
+-- Mail in doubt never moves, not even in a replay that accepts the risk of a second copy.
 CREATE FUNCTION route_of(n notifications) RETURNS text[]
 LANGUAGE sql IMMUTABLE
 RETURN CASE
-    WHEN n.in_doubt AND NOT n.risk_accepted THEN ARRAY[n.provider]
+    WHEN n.in_doubt THEN ARRAY[n.provider]
     ELSE coalesce(n.route, '{}')
 END;
 

@@ -59,7 +59,11 @@ BEGIN
             provider = gate.provider,
             fingerprint = gate.fingerprint,
             first_started_at = coalesce(n.first_started_at, moment),
-            key_expires_at = coalesce(n.first_started_at, moment) + gate.key_window
+            -- After a restore, the window may have begun with an attempt that is not on record.
+            key_expires_at = least(
+                coalesce(n.first_started_at, moment) + gate.key_window,
+                CASE WHEN n.in_doubt THEN n.key_expires_at END
+            )
         FROM unnest(permits) AS permit
         JOIN unnest(gates) AS gate USING (provider)
         WHERE by_key(n.id, permit.id)

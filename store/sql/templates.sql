@@ -45,9 +45,9 @@ LANGUAGE plpgsql SECURITY DEFINER AS $$
 DECLARE
     verdicts CONSTANT verdict[] := judge_dead_letters('replay', ids, as_of, accept_duplicate_risk);
     moves CONSTANT template_move[] := ARRAY(
-        SELECT (n.id, newest.id, n.first_started_at IS NOT NULL, CASE
+        SELECT (n.id, newest.id, n.first_started_at IS NOT NULL OR n.in_doubt, CASE
             WHEN newest.id = n.template_id THEN 'on_newest'
-            WHEN n.first_started_at IS NULL THEN 'moved'
+            WHEN n.first_started_at IS NULL AND NOT n.in_doubt THEN 'moved'
             ELSE 'cannot_move'
         END)::template_move
         FROM unnest(verdicts) AS judged

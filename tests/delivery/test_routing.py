@@ -1,0 +1,154 @@
+"""Mail moves to the next provider only when it is proven unsent."""
+
+import pytest
+
+from sendonce.operations.metrics import status_metrics
+from sendonce.operations.status import read_status
+from sendonce.sandbox.installation import provider_settings
+from sendonce.sandbox.provider.client import SandboxProvider
+
+
+@pytest.fixture(scope="module")
+def running_backup():
+    with SandboxProvider() as sandbox:
+        yield sandbox
+
+
+@pytest.fixture
+def backup(running_backup):
+    running_backup.reset()
+    return running_backup
+
+
+@pytest.fixture
+def worker(make_worker, provider, backup, records):
+    records.set_tenant("*", route=["main", "backup"])
+    both = {"backup": provider_settings(backup), "main": provider_settings(provider)}
+    return make_worker(providers=both)
+
+
+def held_by(provider):
+    return sorted(row.notification_id for row in provider.ledger())
+
+
+def pause_main(db, paused=True):
+    query = "SELECT sendonce.set_provider('main', jsonb_build_object('paused', %s), 'test', NULL)"
+    db.execute(query, [paused])
+
+
+def replay(db, mail):
+    query = "SELECT sendonce.decide_dead_letters('replay', %s, 'infinity', true, false, 'ops', 'x')"
+    db.execute(query, [[mail]])
+
+
+def test_a_key_refused_in_the_middle_of_1000_mails_doubles_none(
+    worker, records, provider, backup, db
+):
+    mails = records.enqueue_many(400, "before")
+    records.pass_time(worker, steps=1, seconds=1)
+    provider.inject("accept_then_drop", times=15)
+    provider.inject("html_503", times=15)
+    provider.inject("bad_key", times=None)
+    mails += records.enqueue_many(600, "after")
+    records.pass_time(worker, steps=4, seconds=2)
+
+    assert records.count_in_doubt() == 30
+    assert records.states() == {"accepted": 970, "queued": 30}
+    moved = held_by(backup)
+    assert len(moved) == 570
+    assert records.details(moved[0], "provider.failover") == [{"from": "main", "to": "backup"}]
+    status = read_status(db)
+    assert status.recent_failovers == {"main": 570}
+    gauges = {family.name: family for family in status_metrics("shop", status)}
+    assert gauges["sendonce_recent_failovers"].samples[0].value == 570
+
+    provider.clear_faults()
+    records.pass_time(worker, steps=3, minutes=2)
+    mails += records.enqueue_many(20, "recovered")
+    records.pass_time(worker, steps=1, seconds=1)
+    assert records.states() == {"accepted": 1020}
+    assert held_by(backup) == moved
+    assert sorted(held_by(provider) + moved) == sorted(mails)
+
+
+def test_a_policy_wins_over_a_tenant_and_a_tenant_over_the_default(
+    worker, records, provider, backup
+):
+    records.set_tenant("*", route=None)
+    records.set_tenant("acme", route=["backup"])
+    unrouted, by_tenant = records.enqueue("a"), records.enqueue("b", tenant="acme")
+    by_policy = records.enqueue("c", tenant="acme", policy=records.add_policy("p", route=["main"]))
+    worker.run()
+    assert (held_by(provider), held_by(backup)) == (sorted([unrouted, by_policy]), [by_tenant])
+    assert "provider.failover" not in records.events(by_tenant)
+
+
+@pytest.mark.parametrize("fault", ["rate_limit", "invalid", "html_503"])
+def test_one_failure_moves_nothing(worker, records, provider, backup, fault):
+    provider.inject(fault)
+    records.enqueue()
+    records.pass_time(worker, steps=3, seconds=2)
+    assert provider.requests()
+    assert backup.requests() == []
+
+
+def test_a_refused_domain_moves_alone(worker, records, provider, backup):
+    provider.inject("unverified_domain", times=None, sender_domain="new.example")
+    refused = records.enqueue("a", {"from": "hello@new.example"})
+    records.pass_time(worker, steps=2, seconds=0.1)
+    other = records.enqueue("b")
+    records.pass_time(worker, steps=1, seconds=0.1)
+    assert (held_by(provider), held_by(backup)) == ([other], [refused])
+
+
+def test_a_late_refusal_does_not_free_mail_to_move(worker, records, provider, backup, db):
+    mail = records.enqueue()
+    [lease] = worker.claim()
+    provider.inject("bad_key")
+    refusal = worker.send(lease)
+    pause_main(db)
+    records.pass_time(worker, steps=1, minutes=1)
+    worker.record(lease, refusal)
+    records.pass_time(worker, steps=2, minutes=1)
+    assert records.attempt_outcomes(mail) == ["unknown", "blocked"]
+    assert backup.requests() == []
+
+
+def test_a_new_route_moves_waiting_mail_unless_it_is_in_doubt(
+    worker, records, provider, backup, db
+):
+    records.set_tenant("default", route=["main"])
+    provider.inject("accept_then_drop")
+    doubtful = records.enqueue("a")
+    worker.run()
+    pause_main(db)
+    waiting = records.enqueue("b")
+    records.pass_time(worker, steps=1, seconds=5)
+    assert read_status(db).backlog["actionable"] == 0
+
+    records.set_tenant("default", route=["main", "backup"])
+    assert read_status(db).backlog["actionable"] == 1
+    records.set_tenant("default", route=["backup"])
+    records.pass_time(worker, steps=1, seconds=5)
+    pause_main(db, False)
+    records.pass_time(worker, steps=1, seconds=5)
+    assert records.states() == {"accepted": 2}
+    assert (held_by(provider), held_by(backup)) == ([doubtful], [waiting])
+
+
+def test_a_replay_in_doubt_stays_with_its_provider(
+    worker, make_worker, records, provider, backup, db
+):
+    provider.inject("conflict_409")
+    mail = records.enqueue()
+    worker.run()
+    replay(db, mail)
+    make_worker(providers={"backup": provider_settings(backup)}).run()
+    assert records.outcome(mail) == ("quarantined", "provider_removed")
+
+    pause_main(db)
+    replay(db, mail)
+    records.pass_time(worker, steps=2, seconds=5)
+    pause_main(db, False)
+    records.pass_time(worker, steps=1, seconds=5)
+    assert (held_by(provider), backup.requests()) == ([mail], [])
