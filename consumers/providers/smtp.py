@@ -76,7 +76,7 @@ class SmtpProvider:
         content = mime_bytes(message, formatdate(usegmt=True).replace("GMT", "+0000"))
         reused = self._take_idle()
         connection = reused or Connection(self._settings, self._tls)
-        result = None
+        is_reusable = False
         try:
             async with asyncio.timeout_at(began + seconds * _SHARE_BEFORE_THE_DOT):
                 if reused and not await _resume(reused, message, len(content), seconds):
@@ -89,10 +89,11 @@ class SmtpProvider:
                 await connection.upload(content)
             async with asyncio.timeout_at(began + seconds):
                 result = await connection.commit(message)
+            is_reusable = True
         except FAILURES as error:
             return connection.explain(error)
         finally:
-            if result is None:
+            if not is_reusable:
                 connection.abort()
         self._idle.append((time.monotonic(), connection))
         return result

@@ -1,5 +1,6 @@
 """SMTP through a real worker and database."""
 
+from sendonce.sandbox.smtp.client import SandboxSmtp
 from sendonce.sandbox.stack.processes import wait_until
 
 
@@ -19,3 +20,19 @@ def test_a_cut_after_the_dot_is_quarantined_and_one_before_it_is_retried(
     records.advance_clock(minutes=10)
     assert not records.wait_for(before, "accepted")["in_doubt"]
     assert [row.notification_id for row in smtp.ledger()] == [after, before]
+
+
+def test_a_queue_for_connections_causes_no_doubt_pause_or_lost_attempt(
+    plain_settings, records, request
+):
+    with SandboxSmtp(latency=0.02) as slow:
+        plain_settings |= {"providers": {"main": slow.settings(connections=4)}}
+        plain_settings |= {"recovery_seconds": 0.01}
+        mails = records.enqueue_many(512)
+        worker = request.getfixturevalue("installation").start_worker()
+        records.wait_for_states(accepted=512)
+        assert sorted(row.notification_id for row in slow.ledger()) == sorted(mails)
+    query = "SELECT max(attempts) AS attempts, bool_or(in_doubt) AS doubt FROM sendonce.status"
+    assert records.db.execute(query).fetchone() == {"attempts": 1, "doubt": False}
+    assert "connections_busy" in worker.log_text()
+    assert "provider.paused" not in worker.log_text()
