@@ -62,8 +62,7 @@ def refusal(response):
     return problem["status"], problem["code"], problem.get("field")
 
 
-@pytest.fixture(scope="module")
-def store(postgres):
+def install_with_a_worker_login(postgres):
     name = f"served{next(_numbers)}"
     settings = StoreSettings(database_url=postgres.create_database(name), namespace=name)
     schema.install(settings)
@@ -71,6 +70,11 @@ def store(postgres):
         admin.execute(f"CREATE ROLE {name} LOGIN PASSWORD '{PASSWORD}' IN ROLE {name}_worker")
         admin.execute(f"ALTER ROLE {name} SET default_transaction_isolation = serializable")
     return settings
+
+
+@pytest.fixture(scope="module")
+def store(postgres):
+    return install_with_a_worker_login(postgres)
 
 
 @pytest.fixture(scope="module")

@@ -5,17 +5,20 @@ import uuid
 from datetime import UTC, datetime
 
 import httpx
-import psycopg
 import pytest
 from svix.webhooks import Webhook
 
 from sendonce.sandbox.installation import Installation, provider_settings
 from sendonce.sandbox.provider.options import DEFAULT_WEBHOOK_SECRET
-from sendonce.store import schema
-from sendonce.store.settings import StoreSettings
 from tests.cli.conftest import bare_cli  # noqa: F401
 from tests.delivery.conftest import make_worker, worker, worker_loop  # noqa: F401
-from tests.server.conftest import PASSWORD, Server, make_token, tenant  # noqa: F401
+from tests.server.conftest import (
+    PASSWORD,
+    Server,
+    install_with_a_worker_login,
+    make_token,  # noqa: F401
+    tenant,  # noqa: F401
+)
 
 KIM, LEE, SAM = "kim@mail.example", "lee@mail.example", "sam@mail.example"
 OLD_SECRET = "whsec_MDEyMzQ1Njc4OWFiY2RlZjAxMjM0NTY3"
@@ -44,13 +47,7 @@ def signed(body, secret=DEFAULT_WEBHOOK_SECRET, webhook_id=None, at=None):
 
 @pytest.fixture(scope="session")
 def store(postgres):
-    name = f"hooks_{uuid.uuid4().hex[:8]}"
-    settings = StoreSettings(database_url=postgres.create_database(name), namespace=name)
-    schema.install(settings)
-    with psycopg.connect(postgres.url, autocommit=True) as admin:
-        admin.execute(f"CREATE ROLE {name} LOGIN PASSWORD '{PASSWORD}' IN ROLE {name}_worker")
-        admin.execute(f"ALTER ROLE {name} SET default_transaction_isolation = serializable")
-    return settings
+    return install_with_a_worker_login(postgres)
 
 
 @pytest.fixture(scope="package")
