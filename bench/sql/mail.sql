@@ -32,3 +32,14 @@ FROM (
 
 -- name: all_accepted
 SELECT bool_and(state = 'accepted') FROM sendonce.notifications WHERE id = ANY (%(ids)s::uuid[]);
+
+-- name: peer_results
+SELECT count(sent_at), date_part('epoch', max(sent_at)) FROM mails;
+
+-- name: wal_position
+SELECT (pg_current_wal_lsn() - '0/0')::bigint;
+
+-- name: table_sizes
+SELECT json_object_agg(relname, pg_total_relation_size(relid))
+FROM pg_stat_user_tables
+WHERE schemaname = 'sendonce';

@@ -1,0 +1,1 @@
+CREATE INDEX ON mails (id) WHERE state = 'queued';
