@@ -10,7 +10,7 @@ import structlog
 
 from ..outbox.access import signature, signing_key
 from .claims import Lease, Unsent
-from .providers.transport import TOTAL_SECONDS, AiohttpTransport, raw_body
+from .providers.transport import TOTAL_SECONDS, HttpTransport, raw_body
 from .settings import AccessSettings
 
 log = structlog.get_logger()
@@ -28,7 +28,7 @@ class Authoriser:
         self._settings = settings
         # However slow the application is, half of the worker's slots stay free for other mail.
         self._room = asyncio.Semaphore(max(slots // 2, 1))
-        self._transport = AiohttpTransport()
+        self._transport = HttpTransport()
         self._turns = asyncio.Semaphore(settings.concurrency if settings else 1)
         self._calls_under_way = 0
         self._silences = 0

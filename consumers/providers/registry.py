@@ -4,13 +4,13 @@ from .contract import Provider
 from .resend import ResendProvider
 from .settings import ProviderSettings, ResendSettings, SmtpSettings
 from .smtp import SmtpProvider
-from .transport import AiohttpTransport
+from .transport import HttpTransport
 
 
 def open_provider(settings: ProviderSettings) -> Provider:
     """Call this inside the running event loop, and close the provider when done."""
     match settings:
         case ResendSettings():
-            return ResendProvider(settings, AiohttpTransport())
+            return ResendProvider(settings, HttpTransport())
         case SmtpSettings():
             return SmtpProvider(settings)

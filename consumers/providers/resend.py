@@ -6,10 +6,11 @@ import httpx
 
 from ..message import Message, Unsendable, one_line
 from .contract import Outcome, Result
+from .http_connection import ReplyTooLarge
 from .resend_reply import MAX_NOTE_CHARACTERS, read_lookup_reply, read_reply
 from .resend_request import request_body
 from .settings import ResendSettings
-from .transport import NOT_SENT, TOTAL_SECONDS, AiohttpTransport, ReplyTooLarge, raw_body
+from .transport import NOT_SENT, TOTAL_SECONDS, HttpTransport, raw_body
 
 # Resend remembers a key for 24 hours. The last one is our margin.
 KEY_WINDOW_SECONDS = 23 * 3600.0
@@ -25,7 +26,7 @@ _FAILURE_REASONS: dict[type[httpx.TransportError], str] = {
 class ResendProvider:
     key_window_seconds = KEY_WINDOW_SECONDS
 
-    def __init__(self, settings: ResendSettings, transport: AiohttpTransport) -> None:
+    def __init__(self, settings: ResendSettings, transport: HttpTransport) -> None:
         api_key = settings.api_key.get_secret_value()
         identity = f"resend\n{settings.base_url}\n{api_key}"
         self.fingerprint = hashlib.sha256(identity.encode()).hexdigest()[:16]

@@ -1,25 +1,23 @@
-"""An httpx transport on aiohttp, whose errors say whether the request can have been sent.
+"""An httpx transport whose errors say whether the request can have been sent.
 
-httpx's own pool slows to a crawl with hundreds of requests in flight. This one has no limit on
-connections (callers bound their own), no retries, no redirects, no cookies and no proxy.
+httpx's own pool slows to a crawl with hundreds of requests in flight, and a general client behind
+it costs as much CPU as all the rest of a delivery. This one has no limit on connections (callers
+bound their own), no retries, no redirects, no cookies and no proxy.
 """
 
 import asyncio
+import socket
 import time
-from contextvars import ContextVar
-from dataclasses import dataclass
-from functools import lru_cache
-from typing import Any
+from collections import defaultdict, deque
 
-import aiohttp
+import aiohappyeyeballs
 import httpx
-from aiohttp.connector import Connection
-from yarl import URL
+
+from .http_connection import HttpConnection
 
 # The request extension that sets one total deadline, from connecting to the reply's last byte.
 TOTAL_SECONDS = "total_seconds"
 DEFAULT_TOTAL_SECONDS = 30
-MAX_REPLY_BYTES = 256 * 1024
 # A request that meets the server closing an idle connection is in doubt. Node, Apache and uvicorn
 # close after five seconds, and most others later.
 IDLE_SECONDS = 4
@@ -27,85 +25,66 @@ IDLE_SECONDS = 4
 # These two mean that the request was certainly not sent. After any other, it may have been.
 NOT_SENT = (httpx.ConnectError, httpx.ConnectTimeout)
 
-
-class ReplyTooLarge(httpx.ReadError):
-    pass
-
-
-@dataclass(slots=True)
-class _Progress:
-    deadline: float
-    connected: bool = False
+_HEAD = b"%s %s HTTP/1.1\r\nHost: %s\r\nContent-Length: %d\r\nAccept-Encoding: identity\r\n%s\r\n"
+_SECONDS_BEFORE_THE_NEXT_ADDRESS = 0.25
 
 
-_progress: ContextVar[_Progress] = ContextVar("progress")
-
-
-class _WatchedConnector(aiohttp.TCPConnector):
-    """Notes when a request gets its connection: before that, none of it can have been written."""
-
-    async def connect(self, *args: Any, **kwargs: Any) -> Connection:
-        progress = _progress.get()
-        if progress.connected:
-            # aiohttp is about to repeat a GET or PUT whose connection broke.
-            raise aiohttp.ServerDisconnectedError
-        connection = await super().connect(*args, **kwargs)
-        if time.monotonic() >= progress.deadline:
-            # After a stall the connection can be ready before the overdue timer has fired.
-            connection.release()
-            raise TimeoutError
-        progress.connected = True
-        return connection
-
-
-class AiohttpTransport(httpx.AsyncBaseTransport):
-    """Make it inside the running event loop. Replies come back whole, and not decompressed."""
+class HttpTransport(httpx.AsyncBaseTransport):
+    """Replies come back whole, and not decompressed."""
 
     def __init__(self) -> None:
-        connector = _WatchedConnector(
-            limit=0, keepalive_timeout=IDLE_SECONDS, ssl=httpx.create_ssl_context()
-        )
-        self._session = aiohttp.ClientSession(
-            connector=connector,
-            cookie_jar=aiohttp.DummyCookieJar(),
-            timeout=aiohttp.ClientTimeout(total=None),
-            headers={"Accept-Encoding": "identity"},
-            auto_decompress=False,
-        )
+        self._tls = httpx.create_ssl_context()
+        self._idle = defaultdict[tuple[str, bytes], deque[HttpConnection]](deque)
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
-        seconds = request.extensions.get(TOTAL_SECONDS, DEFAULT_TOTAL_SECONDS)
-        progress = _Progress(deadline=time.monotonic() + seconds)
-        _progress.set(progress)
-        try:
-            async with asyncio.timeout(seconds):
-                return await self._exchange(request)
-        except TimeoutError as error:
-            kind = httpx.ReadTimeout if progress.connected else httpx.ConnectTimeout
-            raise kind("The deadline passed", request=request) from error
-        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
-            kind = httpx.ReadError if progress.connected else httpx.ConnectError
-            raise kind(f"{type(error).__name__}: {error}", request=request) from error
+        url = request.url
+        netloc, body = url.netloc, await request.aread()
+        head = _HEAD % (request.method.encode(), url.raw_path, netloc, len(body), _fields(request))
 
-    async def _exchange(self, request: httpx.Request) -> httpx.Response:
-        async with self._session.request(
-            request.method,
-            _aiohttp_url(str(request.url)),
-            headers=[(name.decode(), value.decode()) for name, value in request.headers.raw],
-            data=await request.aread() or None,
-            allow_redirects=False,
-        ) as reply:
-            body = b""
-            while chunk := await reply.content.readany():
-                body += chunk
-                if len(body) > MAX_REPLY_BYTES:
-                    raise ReplyTooLarge(f"The reply is over {MAX_REPLY_BYTES} bytes")
-        return httpx.Response(
-            reply.status, headers=reply.raw_headers, stream=httpx.ByteStream(body)
-        )
+        seconds = request.extensions.get(TOTAL_SECONDS, DEFAULT_TOTAL_SECONDS)
+        deadline = time.monotonic() + seconds
+        idle = self._idle[url.scheme, netloc]
+        connection = _most_recent(idle) or await self._connect(url, seconds)
+        try:
+            # After a stall the connection can be ready before the overdue timer has fired.
+            if (remaining := deadline - time.monotonic()) <= 0:
+                raise httpx.ConnectTimeout("The deadline passed")
+            if not connection.reusable:
+                raise httpx.ConnectError("The server closed the connection at once")
+            return await connection.exchange((head, body), remaining)
+        finally:
+            if connection.reusable:
+                connection.idle_since = time.monotonic()
+                idle.append(connection)
+            else:
+                connection.close()
 
     async def aclose(self) -> None:
-        await self._session.close()
+        for idle in self._idle.values():
+            while idle:
+                idle.pop().close()
+
+    async def _connect(self, url: httpx.URL, seconds: float) -> HttpConnection:
+        loop = asyncio.get_running_loop()
+        host, secure = url.raw_host.decode(), url.scheme == "https"
+        port = url.port or (443 if secure else 80)
+        try:
+            async with asyncio.timeout(seconds):
+                addresses = await loop.getaddrinfo(host, port, type=socket.SOCK_STREAM)
+                connected = await aiohappyeyeballs.start_connection(
+                    addresses, happy_eyeballs_delay=_SECONDS_BEFORE_THE_NEXT_ADDRESS
+                )
+                _, connection = await loop.create_connection(
+                    HttpConnection,
+                    sock=connected,
+                    ssl=self._tls if secure else None,
+                    server_hostname=host if secure else None,
+                )
+        except TimeoutError as error:
+            raise httpx.ConnectTimeout("The deadline passed") from error
+        except OSError as error:
+            raise httpx.ConnectError(f"{type(error).__name__}: {error}") from error
+        return connection
 
 
 def raw_body(response: httpx.Response) -> bytes:
@@ -114,6 +93,23 @@ def raw_body(response: httpx.Response) -> bytes:
     return b"".join(response.stream)
 
 
-@lru_cache(maxsize=64)
-def _aiohttp_url(url: str) -> URL:
-    return URL(url, encoded=True)
+def _fields(request: httpx.Request) -> bytes:
+    fields = [
+        b"%s: %s\r\n" % (name, value)
+        for name, value in request.headers.raw
+        if name.lower() not in (b"host", b"content-length")
+    ]
+    joined = b"".join(fields)
+    if not len(fields) == joined.count(b"\r") == joined.count(b"\n"):
+        raise ValueError("A header holds a line break")
+    return joined
+
+
+def _most_recent(idle: deque[HttpConnection]) -> HttpConnection | None:
+    too_old = time.monotonic() - IDLE_SECONDS
+    while idle and idle[0].idle_since < too_old:
+        idle.popleft().close()
+    while idle:
+        if (connection := idle.pop()).reusable:
+            return connection
+    return None

@@ -46,10 +46,10 @@ def test_a_name_that_does_not_resolve_is_not_sent(monkeypatch):
     async def unknown_name(*_, **__):
         raise socket.gaierror(socket.EAI_NONAME, "Name or service not known")
 
-    monkeypatch.setattr("aiohttp.resolver.DefaultResolver.resolve", unknown_name)
+    monkeypatch.setattr(uvloop.Loop, "getaddrinfo", unknown_name)
     result = uvloop.run(send_to("http://localhost:1"))
     assert verdict(result) == (Outcome.TRANSIENT, "connect_failed")
-    assert "DNS" in result.note
+    assert "not known" in result.note
 
 
 def test_a_deadline_during_the_handshake_is_not_sent(silent_port):
@@ -154,5 +154,49 @@ def test_a_hundred_and_more_requests_are_in_flight_together():
         ):
             results = await asyncio.gather(*(provider.send(message(), 30) for _ in range(count)))
         assert {result.outcome for result in results} == {Outcome.ACCEPTED}
+
+    uvloop.run(run())
+
+
+BODY = ACCEPTED.partition(b"\r\n\r\n")[2]
+
+
+async def until_the_close(writer):
+    writer.write(b"HTTP/1.0 200 OK\r\n\r\n" + BODY)
+    writer.close()
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1\r\n%s\r\n%x\r\n%s\r\n0\r\n\r\n"
+        % (BODY[:1], len(BODY) - 1, BODY[1:]),
+        b"HTTP/1.1 103 Early Hints\r\n\r\n" + ACCEPTED,
+        until_the_close,
+    ],
+)
+def test_every_framing_of_a_reply_is_read(answer):
+    assert exchange(answer)[0].outcome == Outcome.ACCEPTED
+
+
+@pytest.mark.parametrize(
+    "first", [ACCEPTED + ACCEPTED, http_reply(200, BODY, ["Connection: close"])]
+)
+def test_a_connection_that_said_more_or_said_goodbye_is_not_reused(first):
+    async def run():
+        async with Server(first, http_reply(500, b"")) as server, adapter(server.url) as provider:
+            outcomes = [(await provider.send(message(), 10)).outcome for _ in range(2)]
+            assert (outcomes, len(server.writers)) == ([Outcome.ACCEPTED, Outcome.UNKNOWN], 2)
+
+    uvloop.run(run())
+
+
+def test_a_line_break_never_starts_a_header():
+    async def run():
+        async with Server(ACCEPTED) as server, transport() as http:
+            request = httpx.Request("POST", server.url, headers={"A": "b\r\nBcc: c"})
+            with pytest.raises(ValueError, match="line break"):
+                await http.handle_async_request(request)
+            assert server.writers == []
 
     uvloop.run(run())

@@ -9,7 +9,7 @@ import uvloop
 
 from sendonce.consumers.providers.registry import open_provider
 from sendonce.consumers.providers.settings import ResendSettings
-from sendonce.consumers.providers.transport import AiohttpTransport
+from sendonce.consumers.providers.transport import HttpTransport
 from tests.providers.mail import message
 
 
@@ -66,7 +66,7 @@ async def hang_up(writer):
 
 
 def transport():
-    return aclosing(AiohttpTransport())
+    return aclosing(HttpTransport())
 
 
 @asynccontextmanager
