@@ -1,4 +1,4 @@
-"""sendonce, PgQueuer, Celery and a bare loop, side by side against one provider that takes 50 ms."""
+"""sendonce, PgQueuer, Celery and a bare loop, side by side against a provider that takes 50 ms."""
 
 import argparse
 import statistics

@@ -7,11 +7,11 @@ from typing import Any
 
 import psycopg
 
-from ..outbox.attachments import MAX_STORED_BYTES, AttachmentStore
+from ..outbox.attachments import AttachmentStore
 from .claims import Claims, Lease, Unsent
 from .compose import compose
 from .message import Message, Unsendable
-from .stored_files import StoreUnreachable, missing, read_verified, stored_size
+from .stored_files import StoreUnreachable, read_verified, stored_sizes
 from .templates import Template
 
 _TEMPLATES_KEPT = 256
@@ -97,17 +97,8 @@ class Preparer:
 async def _fetch(
     store: AttachmentStore, lease: Lease, digests: list[str], inline_bytes: int
 ) -> dict[str, bytes] | Unsent:
-    sizes: dict[str, int] = {}
-    for digest in dict.fromkeys(digests):
-        size = await stored_size(store, lease.tenant, digest)
-        if size is None:
-            raise missing(digest)
-        sizes[digest] = size
-
+    sizes = await stored_sizes(store, lease.tenant, digests)
     total = sum(sizes[digest] for digest in digests)
-    if total > MAX_STORED_BYTES:
-        note = f"Stored attachments must be at most 25 MB in all. These have {total:,} bytes."
-        raise Unsendable("message_too_large", note, "attachments")
     # Enqueue could only guess the size. The next claim makes room and time for the real one.
     held = total + total * 4 // 3  # As read, and again in base64.
     if min(inline_bytes + held, _LARGEST_SIZE) > lease.heavy_bytes:

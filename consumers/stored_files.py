@@ -5,7 +5,7 @@ import hashlib
 
 from obstore.exceptions import BaseError
 
-from ..outbox.attachments import LEAVING, MARKER, AttachmentStore, object_path
+from ..outbox.attachments import LEAVING, MARKER, MAX_STORED_BYTES, AttachmentStore, object_path
 from .message import Unsendable
 
 
@@ -27,6 +27,21 @@ async def stored_size(store: AttachmentStore, tenant: str, digest: str) -> int |
     return None
 
 
+async def stored_sizes(store: AttachmentStore, tenant: str, digests: list[str]) -> dict[str, int]:
+    """Raises Unsendable if one is missing, or if they are too large for one mail."""
+    sizes: dict[str, int] = {}
+    for digest in dict.fromkeys(digests):
+        size = await stored_size(store, tenant, digest)
+        if size is None:
+            note = f"This tenant has no stored object {digest}. Upload it first."
+            raise Unsendable("attachment_missing", note, "attachments")
+        sizes[digest] = size
+    if (total := sum(sizes[digest] for digest in digests)) > MAX_STORED_BYTES:
+        note = f"Stored attachments must be at most 25 MB in all. These have {total:,} bytes."
+        raise Unsendable("message_too_large", note, "attachments")
+    return sizes
+
+
 async def read_verified(store: AttachmentStore, tenant: str, digest: str, size: int) -> bytes:
     """`size` is what `stored_size` said. The caller has made room for no more than that."""
     for path in _places(tenant, digest):
@@ -43,11 +58,6 @@ async def read_verified(store: AttachmentStore, tenant: str, digest: str, size: 
         return content
     # It was there a moment ago. The next look will tell whether it or the store has gone.
     raise StoreUnreachable
-
-
-def missing(digest: str) -> Unsendable:
-    note = f"This tenant has no stored object {digest}. Upload it first."
-    return Unsendable("attachment_missing", note, "attachments")
 
 
 def _places(tenant: str, digest: str) -> tuple[str, ...]:

@@ -6,8 +6,8 @@ from ..consumers.compose import compose
 from ..consumers.message import Message, Unsendable
 from ..consumers.providers.resend_request import request_body
 from ..consumers.providers.settings import ProviderSettings
-from ..consumers.stored_files import missing, stored_size
-from ..outbox.attachments import MAX_STORED_BYTES, AttachmentStore
+from ..consumers.stored_files import stored_sizes
+from ..outbox.attachments import AttachmentStore
 from ..outbox.message import Email
 
 
@@ -35,12 +35,4 @@ async def _require_stored(store: AttachmentStore | None, tenant: str, digests: l
     if store is None:
         note = "A digest needs an attachment store. Add [attachments] to the settings."
         raise Unsendable("attachment_store_not_configured", note, "attachments")
-    total = 0
-    for digest in digests:
-        size = await stored_size(store, tenant, digest)
-        if size is None:
-            raise missing(digest)
-        total += size
-    if total > MAX_STORED_BYTES:
-        note = f"Stored attachments must be at most 25 MB in all. These have {total:,} bytes."
-        raise Unsendable("message_too_large", note, "attachments")
+    await stored_sizes(store, tenant, digests)

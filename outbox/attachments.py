@@ -52,7 +52,6 @@ class AttachmentStore:
         self._url = str(url).strip()
         self._namespace = namespace
         self._objects: ObjectStore | None = None
-        self._marked = False
         if "://" in self._url and urlsplit(self._url).scheme not in ("s3", "file"):
             raise ValueError("url must be a directory or s3://bucket/prefix")
 
@@ -74,7 +73,7 @@ class AttachmentStore:
         content = content.read_bytes() if isinstance(content, Path) else content
         digest = hashlib.sha256(content).hexdigest()
         path = object_path(_TENANT.validate_python(tenant), digest)
-        self.mark()
+        self._require_marker()
         self.objects.put(path, content, use_multipart=False)
         return digest
 
@@ -82,11 +81,23 @@ class AttachmentStore:
         return await asyncio.to_thread(self.put, content, tenant=tenant)
 
     def mark(self) -> None:
-        if not self._marked:
-            if directory := self._directory():
-                directory.mkdir(mode=0o770, parents=True, exist_ok=True)
-            self.objects.put(MARKER, b"")
-            self._marked = True
+        """Make a new store usable. `sendonce setup` does this."""
+        if directory := self._directory():
+            directory.mkdir(mode=0o770, parents=True, exist_ok=True)
+        self.objects.put(MARKER, b"")
+
+    def _require_marker(self) -> None:
+        """Or a mistyped namespace or an unmounted volume would swallow the file."""
+        directory = self._directory()
+        try:
+            if directory and not directory.is_dir():
+                raise FileNotFoundError
+            self.objects.head(MARKER)
+        except FileNotFoundError:
+            raise FileNotFoundError(
+                "No attachment store is set up at this url and namespace. Check both against the "
+                "workers' settings, and run `sendonce setup`."
+            ) from None
 
     def _directory(self) -> Path | None:
         parts = urlsplit(self._url)

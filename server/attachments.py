@@ -6,13 +6,11 @@ from obstore.exceptions import BaseError
 
 from ..consumers.stored_files import StoreUnreachable
 from ..operations.tokens import Scope
-from ..outbox.attachments import MAX_STORED_BYTES, AttachmentStore
-from ..store.connection import Connection
+from ..outbox.attachments import MAX_STORED_BYTES
 from ..store.errors import describe
 from . import openapi
 from .answers import Upload
 from .callers import authorise
-from .calls import QUERIES
 from .problems import Problem
 from .resources import resources_of
 
@@ -39,17 +37,3 @@ async def upload(request: Request) -> Upload:
             log.error("attachment_store.unreachable", error=describe(error))
             raise StoreUnreachable from None
     return Upload(digest=digest, size=len(content))
-
-
-def mark_if_new(store: AttachmentStore, connection: Connection) -> None:
-    """Without its marker, an empty store looks unreachable, and no digest could be refused.
-
-    Once mail refers to the store, a missing marker may mean an unmounted volume, and stays so.
-    """
-    with connection.transaction():
-        [in_use] = connection.execute(QUERIES["store_is_in_use"])
-    if not in_use["found"]:
-        try:
-            store.mark()
-        except (OSError, BaseError) as error:
-            log.error("attachment_store.unreachable", error=describe(error))

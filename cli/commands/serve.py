@@ -7,7 +7,6 @@ import typer
 import uvicorn
 
 from ...server.app import create_app
-from ...server.attachments import mark_if_new
 from ...server.resources import Resources
 from ...store.schema import open_installation
 from ..logs import configure_logs
@@ -23,9 +22,7 @@ def serve(
     """It speaks plain HTTP, so put TLS in front of it. Run as many as you like."""
     settings = load_settings()
     configure_logs(settings.log_level)
-    with open_installation(settings) as connection:
-        if store := settings.attachment_store():
-            mark_if_new(store, connection)
+    open_installation(settings).close()
     app = create_app(Resources(store=settings, delivery=settings))
     log.info("server.starting", host=host, port=port)
     uvicorn.run(

@@ -69,7 +69,7 @@ def _mailbox(mailbox: Mailbox, field: str) -> str:
     return f"{quoted_name(name)} <{mailbox.address}>"
 
 
-def _attachment(file: File) -> dict[str, str]:
+def _attachment(file: File) -> dict[str, Any]:
     if extension(file.filename) in _BLOCKED_EXTENSIONS:
         note = f"Resend does not send files with the extension of {file.filename!r}."
         raise Unsendable("unsupported_attachment", note, "attachments")
@@ -79,10 +79,11 @@ def _attachment(file: File) -> dict[str, str]:
             "Resend would accept this mail and never deliver it."
         )
         raise Unsendable("unsupported_attachment", note, "attachments")
-    attachment = {
+    attachment: dict[str, Any] = {
         "filename": file.filename,
         "content_type": file.content_type,
-        "content": base64.b64encode(file.content).decode(),
+        # Base64 needs no escaping, and orjson would make room for eight times its size.
+        "content": orjson.Fragment(b'"%s"' % base64.b64encode(file.content)),
     }
     if file.content_type == UNSPECIFIED:
         # Resend knows more extensions than we do, and then picks a type that agrees with its own.

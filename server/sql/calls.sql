@@ -10,8 +10,5 @@ CALL sendonce.server_cancel(%(id)s, %(tenant)s, NULL);
 -- name: find_token
 CALL sendonce.server_find_token(%(hash)s, NULL);
 
--- name: store_is_in_use
-SELECT EXISTS (SELECT FROM sendonce.attachment_uses) AS found;
-
 -- name: receive_webhooks
 CALL sendonce.server_receive_webhooks(%(events)s::json);

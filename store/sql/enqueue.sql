@@ -224,7 +224,14 @@ BEGIN
         RETURN false;
     END IF;
     INSERT INTO evidence (at, notification_id, event, detail)
-    SELECT clock(), id, 'message.conflict', '{}' FROM notifications WHERE id = repeated;
+    SELECT clock(), id, 'message.conflict', '{}'
+    FROM notifications
+    WHERE id = repeated
+        -- A caller that loops must not grow one timeline without end.
+        AND 10 > (
+            SELECT count(*) FROM evidence
+            WHERE notification_id = repeated AND event = 'message.conflict'
+        );
     RETURN true;
 END $$;
 

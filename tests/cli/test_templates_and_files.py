@@ -62,6 +62,7 @@ def test_a_large_report_is_sent_on_a_fixed_template(
     send = (*SEND, "--template", "receipt", "--data", '{"name": "Kim"}', "--attach", "report.pdf")
     assert "need a store" in cli.refusal(*send)
     monkeypatch.setenv("SENDONCE_ATTACHMENTS__URL", "store")
+    cli.run("setup")
     assert "is unknown" in cli.refusal(*send)
     write("receipt", FILES | {"subject.txt": "For {{ nmae }}"})
     cli.run("template", "push", "receipt")

@@ -4,23 +4,29 @@ import base64
 
 import pytest
 
-from sendonce.outbox.attachments import LEAVING, object_path
+from sendonce.outbox.attachments import LEAVING, AttachmentStore, object_path
 from sendonce.outbox.model import MEGABYTE
 from sendonce.sandbox.stack.processes import LOOPBACK, free_port
+from tests.delivery.workers import NAMESPACE
 from tests.s3 import s3  # noqa: F401
 
 REPORT = bytes(range(256)) * 40
 UNREACHABLE = ("queued", "attachment_store_unreachable")
 
 
+def marked(settings):
+    AttachmentStore(**settings, namespace=NAMESPACE).mark()
+    return settings
+
+
 @pytest.fixture
 def directory(tmp_path):
-    return {"url": str(tmp_path / "store")}
+    return marked({"url": str(tmp_path / "store")})
 
 
 @pytest.fixture
 def bucket(s3):  # noqa: F811
-    return s3.settings()
+    return marked(s3.settings())
 
 
 @pytest.fixture(params=["directory", "bucket"])
@@ -102,6 +108,8 @@ def test_mail_waits_for_an_unmounted_volume(directory, make_worker, records, pro
     volume = (tmp_path / "store").rename(tmp_path / "volume")
     mount_point = tmp_path / "store"
     mount_point.mkdir()
+    with pytest.raises(FileNotFoundError, match="sendonce setup"):
+        away.attachments.put(REPORT)
     assert_waits_for(
         working, away, UNREACHABLE, records, provider, lambda: volume.rename(mount_point)
     )

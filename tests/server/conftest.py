@@ -9,6 +9,7 @@ import pytest
 
 from sendonce.operations.decision import Decision
 from sendonce.operations.tokens import Scope, Token, create_token
+from sendonce.outbox.attachments import AttachmentStore
 from sendonce.sandbox.installation import Installation, provider_settings
 from sendonce.sandbox.stack.processes import free_port
 from sendonce.store import schema
@@ -92,6 +93,7 @@ def installation(store, pooler, running_provider, tmp_path_factory):
         "providers": {"main": provider_settings(running_provider)},
         "attachments": {"url": str(folder / "attachments")},
     }
+    AttachmentStore(folder / "attachments", namespace=name).mark()
     with Installation(settings, folder) as ours:
         yield ours
 
