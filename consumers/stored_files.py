@@ -2,11 +2,17 @@
 
 import asyncio
 import hashlib
+from typing import TYPE_CHECKING
 
 from obstore.exceptions import BaseError
 
 from ..outbox.attachments import LEAVING, MARKER, MAX_STORED_BYTES, AttachmentStore, object_path
 from .message import Unsendable
+
+if TYPE_CHECKING:
+    from obstore import GetResult
+
+_PIECE_BYTES = 1024 * 1024
 
 
 class StoreUnreachable(Exception):
@@ -47,7 +53,7 @@ async def read_verified(store: AttachmentStore, tenant: str, digest: str, size: 
     for path in _places(tenant, digest):
         try:
             found = await store.objects.get_async(path)
-            content = bytes(await found.bytes_async()) if found.meta["size"] == size else None
+            content = await _read(found) if found.meta["size"] == size else None
         except FileNotFoundError:
             continue
         except (OSError, BaseError) as error:
@@ -58,6 +64,14 @@ async def read_verified(store: AttachmentStore, tenant: str, digest: str, size: 
         return content
     # It was there a moment ago. The next look will tell whether it or the store has gone.
     raise StoreUnreachable
+
+
+async def _read(found: "GetResult") -> bytes:
+    """In pieces. Read whole, a file would leave its size behind in each of obstore's threads."""
+    content = bytearray()
+    async for piece in found.stream(min_chunk_size=_PIECE_BYTES):
+        content += piece
+    return bytes(content)
 
 
 def _places(tenant: str, digest: str) -> tuple[str, ...]:
