@@ -17,6 +17,7 @@ from ..store.database import Database
 from ..store.queries import named_queries
 from .group_commit import GroupCommit
 from .providers.contract import Provider, Result
+from .providers.settings import SmtpSettings
 from .settings import DeliverySettings
 
 log = structlog.get_logger()
@@ -85,9 +86,18 @@ class Claims:
     ) -> None:
         self._database = database
         self._lease_seconds = settings.lease_seconds
-        self._worker = _json(describe_worker(settings, providers))
+        self._description = describe_worker(settings, providers)
+        # Mail that queued for a connection after its start would be in doubt if this worker died.
+        self._free_connections = {
+            name: provider.connections
+            for name, provider in settings.providers.items()
+            if isinstance(provider, SmtpSettings)
+        }
         self._starts = GroupCommit(self._start_all)
         self._results = GroupCommit(self._record_all)
+
+    def has_few_connections(self, provider: str | None) -> bool:
+        return provider in self._free_connections
 
     async def claim(
         self, offered: Collection[str], *, recover: bool, slots: int, free_bytes: int
@@ -96,7 +106,7 @@ class Claims:
         token = str(uuid.uuid4())
         asked_at = time.monotonic()
         parameters = {
-            "worker": self._worker,
+            "worker": self._worker(),
             "token": token,
             "offered": "{" + ",".join(offered) + "}",
             "recover": recover,
@@ -115,6 +125,7 @@ class Claims:
             email, access, data = contents.get(handout["id"], (None, None, None))
             ends_at = asked_at + self._lease_seconds + handout["extra_seconds"]
             content = {"email": email, "access": access, "data": data}
+            self._count_connection(handout["provider"], -1)
             leases.append(Lease(**handout, **content, token=token, ends_at=ends_at))
         again, missing = set(claim["again"]), set(claim["missing"])
         return Claim(leases, again, missing, claim["recovered"], claim["next_turn"])
@@ -130,6 +141,7 @@ class Claims:
                 return Unsent("released", "database_interrupted")
             if handout := started.get((lease.id, lease.token)):
                 lease.attempt_id, lease.provider = handout["attempt_id"], handout["provider"]
+                self._count_connection(lease.provider, -1)
                 lease.withheld = handout["withheld"]
                 lease.ends_at = asked_at + self._lease_seconds + lease.extra_seconds
                 return None
@@ -140,6 +152,7 @@ class Claims:
 
     def record(self, lease: Lease, result: Result | Unsent) -> asyncio.Future[None]:
         """Resolves once the result is stored, however long the database is away."""
+        self._count_connection(lease.provider, 1)
         row: dict[str, Any] = {
             "id": lease.id,
             "token": lease.token,
@@ -168,7 +181,7 @@ class Claims:
         return await self._database.call(_CALLS["template"], {"id": template_id})
 
     async def sweep(self) -> Swept:
-        return Swept(**await self._database.insist(_CALLS["sweep"], {"worker": self._worker}))
+        return Swept(**await self._database.insist(_CALLS["sweep"], {"worker": self._worker()}))
 
     async def set_aside(
         self, topic: str, partition: int, offset: int, digest: str, problem: str
@@ -183,12 +196,20 @@ class Claims:
         self._starts.abandon()
         self._results.abandon()
 
+    def _worker(self) -> str:
+        free = {name: max(count, 0) for name, count in self._free_connections.items()}
+        return _json(self._description | {"free_connections": free})
+
+    def _count_connection(self, provider: str | None, change: int) -> None:
+        if provider in self._free_connections:
+            self._free_connections[provider] += change
+
     async def _start_all(
         self, prepared: list[tuple[str, dict[str, Any]]]
     ) -> tuple[dict[tuple[str, str], dict[str, Any]], set[str]]:
         by_id = dict(prepared)
         answer = await self._database.call(
-            _CALLS["start"], {"worker": self._worker, "prepared": _json(by_id)}
+            _CALLS["start"], {"worker": self._worker(), "prepared": _json(by_id)}
         )
         # By token too: this worker may still be preparing the same mail under a lease that ran out.
         started = {}

@@ -157,8 +157,9 @@ class Dispatcher:
             self._in_flight -= 1
             self._bytes_in_flight -= lease.heavy_bytes
             self._woken.set()
-        if lease.attempt_id is None and self._next_turn_at < math.inf:
-            # Its claim may have gone back to the budgets, which brings the next turn forward.
+        refunded = lease.attempt_id is None and self._next_turn_at < math.inf
+        if refunded or self._claims.has_few_connections(lease.provider):
+            # A claim that went back to the budgets, or a free connection, brings a turn forward.
             self.hear_of_work(overdue=False, next_turn=0)
         for finished in lease.on_recorded:
             finished()

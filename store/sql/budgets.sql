@@ -125,6 +125,7 @@ CREATE TYPE gate AS (
     start_tokens   float8,
     ready_at       timestamptz,
     claimed        bigint,
+    connections    integer,  -- that this worker has free; null if it opens as many as it needs
     closed_domains text[],   -- paused; '' stands for every domain
     probe_domains  text[],   -- paused, but due to be tried with one mail
     passed_over    text      -- set by usable_gate(): the route's first choice, if this is not it
@@ -145,6 +146,7 @@ BEGIN
             level.start_tokens,
             worth_a_visit_at(level.claim_tokens, bucket.rate, bucket.capacity, moment),
             coalesce(meter.claimed, 0),
+            (worker -> 'free_connections' -> offer.name)::integer,
             CASE WHEN meter.paused THEN '{""}' ELSE coalesce(trouble.closed, '{}') END,
             coalesce(trouble.to_probe, '{}'),
             NULL

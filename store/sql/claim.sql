@@ -153,7 +153,7 @@ BEGIN
     PERFORM lock_budgets();
     moment := clock();
     gates := gates(worker, moment);
-    most := least(slots, (SELECT sum(whole(claim_tokens)) FROM unnest(gates)));
+    SELECT least(slots, sum(whole(least(claim_tokens, connections)))) INTO most FROM unnest(gates);
     visited := lanes_in_turn(gates, most, moment);
     rooms := tenant_rooms(
         ARRAY(SELECT tenant FROM unnest(mail) UNION SELECT tenant FROM unnest(visited)), moment

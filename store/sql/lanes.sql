@@ -47,7 +47,8 @@ BEGIN
             WHERE priority = level
                 AND ready_at <= moment
                 AND (
-                    SELECT claim_tokens >= 1 FROM usable_gate(gates, route, tenant, sender_domain)
+                    SELECT least(claim_tokens, connections) >= 1
+                    FROM usable_gate(gates, route, tenant, sender_domain)
                 )
             ORDER BY ready_at
             LIMIT most
@@ -141,6 +142,6 @@ BEGIN
             ORDER BY ready_at
             LIMIT 1
         ) AS next
-        WHERE '' <> ALL (gate.closed_domains)
+        WHERE '' <> ALL (gate.closed_domains) AND gate.connections IS DISTINCT FROM 0
     );
 END $$;

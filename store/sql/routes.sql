@@ -28,7 +28,7 @@ LANGUAGE sql STABLE
 BEGIN ATOMIC
     SELECT
         provider, fingerprint, key_window, is_default, claim_tokens, start_tokens, ready_at,
-        claimed, closed_domains, probe_domains, nullif(in_force.route[1], provider)
+        claimed, connections, closed_domains, probe_domains, nullif(in_force.route[1], provider)
     FROM route_in_force(own_route, tenant) AS in_force, unnest(gates) AS gate
     WHERE coalesce(gate.provider = ANY (in_force.route), gate.is_default)
         AND NOT gate.closed_domains && ARRAY['', sender_domain]

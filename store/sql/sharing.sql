@@ -32,7 +32,9 @@ BEGIN
                 gate.provider,
                 gate.passed_over,
                 gate.claimed,
-                whole(CASE step WHEN 'claim' THEN claim_tokens ELSE start_tokens END) AS room,
+                whole(least(
+                    CASE step WHEN 'claim' THEN claim_tokens ELSE start_tokens END, connections
+                )) AS room,
                 CASE
                     WHEN '' = ANY (gate.probe_domains) THEN ''
                     WHEN n.sender_domain = ANY (gate.probe_domains) THEN n.sender_domain

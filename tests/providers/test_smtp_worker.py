@@ -34,5 +34,22 @@ def test_a_queue_for_connections_causes_no_doubt_pause_or_lost_attempt(
         assert sorted(row.notification_id for row in slow.ledger()) == sorted(mails)
     query = "SELECT max(attempts) AS attempts, bool_or(in_doubt) AS doubt FROM sendonce.status"
     assert records.db.execute(query).fetchone() == {"attempts": 1, "doubt": False}
-    assert "connections_busy" in worker.log_text()
+    assert "connections_busy" not in worker.log_text()
     assert "provider.paused" not in worker.log_text()
+
+
+def test_a_killed_worker_leaves_in_doubt_only_what_had_a_connection(
+    smtp, plain_settings, records, request
+):
+    plain_settings |= {"providers": {"main": smtp.settings(connections=4)}}
+    smtp.inject("accept_then_hang", times=4)
+    mails = records.enqueue_many(100)
+    installation = request.getfixturevalue("installation")
+    worker = installation.start_worker()
+    wait_until(lambda: smtp.accepted_count() == 4, "four mails to hang")
+    worker.kill()
+
+    records.advance_clock(minutes=1)
+    installation.start_worker()
+    records.wait_for_states(accepted=96, quarantined=4)
+    assert sorted(row.notification_id for row in smtp.ledger()) == sorted(mails)
