@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import statistics
 import subprocess
 import sys
 import time
@@ -16,8 +15,8 @@ from typing import Any, Protocol
 import psycopg
 
 from bench.cheap_provider import CheapProvider
+from bench.enqueue import EMAILS, ORDER, added_ms
 from bench.rig import QUERIES, RECEIPT, Run, fresh_run
-from sendonce.outbox import Email, enqueue
 from sendonce.sandbox.stack.local import LocalStack
 from sendonce.sandbox.stack.processes import LOOPBACK, Process, free_port, wait_until
 
@@ -56,12 +55,13 @@ class Sendonce:
     def __init__(self, run: Run, stack: LocalStack) -> None:
         self.run = run
         self.workers: list[Process] = []
+        self.worker_settings: dict[str, object] = {}
         self.services = {}
         if "kafka" in run.installation.settings and stack.kafka and stack.connect:
             self.services = {"Kafka": [stack.kafka.pid], "Connect": [stack.connect.pid]}
 
     def start(self) -> None:
-        self.workers = [self.run.installation.start_worker()]
+        self.workers = [self.run.installation.start_worker(**self.worker_settings)]
 
     def wait_until_ready(self) -> None:
         if self.services:
@@ -84,17 +84,9 @@ class Sendonce:
         return self.run.trickle(count, per_second)
 
     def enqueue_overhead(self, count: int) -> float:
-        db, document = self.run.db, {**RECEIPT, "to": "kim@mail.example"}
-        db.execute("CREATE TABLE orders (id bigint PRIMARY KEY GENERATED ALWAYS AS IDENTITY)")
-        seconds: dict[bool, list[float]] = {False: [], True: []}
-        for number in range(2 * count):
-            with_mail, began = bool(number % 2), time.perf_counter()
-            with db.transaction():
-                db.execute("INSERT INTO orders DEFAULT VALUES")
-                if with_mail:
-                    enqueue(db, key=f"order-{number}", email=Email.from_document(document))
-            seconds[with_mail].append(time.perf_counter() - began)
-        return statistics.median(seconds[True]) - statistics.median(seconds[False])
+        self.run.create_orders()
+        db = self.run.db
+        return added_ms(db, db.transaction, ORDER, EMAILS["2 kB"], count) / 1000
 
     def paths(self) -> dict[str, int]:
         return self.run.value(QUERIES["attempts_by_path"])

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from psycopg.types.json import Jsonb
 
-from bench.rig import Run, fresh_run, percentile
+from bench.rig import SHORT, Run, fresh_run, percentile
 from sendonce.sandbox.provider.client import SandboxProvider
 from sendonce.sandbox.stack.local import LocalStack
 from sendonce.sandbox.stack.processes import wait_until
@@ -17,7 +17,6 @@ from sendonce.store.queries import named_queries
 
 QUERIES = named_queries(__file__, "fairness")
 WORKERS = 3
-SHORT = {"from": "orders@shop.example", "subject": "New terms", "text": "Please read them."}
 
 
 def tenant_rate(run: Run) -> None:

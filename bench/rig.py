@@ -32,6 +32,14 @@ RECEIPT = {
     "text": "Thank you for your order. " * 25,
     "html": "<p>Thank you for your order.</p>" * 40,
 }
+SHORT = {"from": "orders@shop.example", "subject": "New terms", "text": "Please read them."}
+# About 100 kB, with rows that differ, as those of a real statement do.
+LARGE = SHORT | {
+    "html": "".join(
+        f'<tr><td class="item">Item {row * 7919}</td><td>{row * 37 % 1000}.00</td></tr>'
+        for row in range(1640)
+    )
+}
 OUT_OF_REACH = 86_400
 
 _BATCH = 1000
@@ -51,6 +59,9 @@ class Run:
 
     def value(self, query: Any, **parameters: Any) -> Any:
         return self.db.execute(query, parameters or None).fetchone()[0]
+
+    def create_orders(self) -> None:
+        self.db.execute(QUERIES["create_orders"])
 
     def enqueue(
         self,

@@ -8,7 +8,7 @@ from typing import Any
 import typer
 from typer.core import TyperCommand, TyperGroup
 
-# Name: (help panel, "module:attribute" under cli/commands, summary).
+# Name: (section of the help, "module:attribute" under cli/commands, summary).
 COMMANDS = {
     "demo": ("Try", "sandbox:demo", "Take orders through the whole pipeline, faults included."),
     "stack": ("Try", "sandbox:stack", "Run an empty local stack, set up, until Ctrl-C."),
@@ -39,8 +39,16 @@ COMMANDS = {
 class LazyCommands(TyperGroup):
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
-        for name, (panel, _, summary) in COMMANDS.items():
-            self.commands[name] = TyperCommand(name, help=summary, rich_help_panel=panel)
+        for name in COMMANDS:
+            self.commands[name] = TyperCommand(name)
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {}
+        for name, (section, _, summary) in COMMANDS.items():
+            sections.setdefault(section, []).append((f"{name:11}", summary))
+        for section, rows in sections.items():
+            with formatter.section(section):
+                formatter.write_dl(rows)
 
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
         name, _, rest = super().resolve_command(ctx, args)
@@ -53,19 +61,10 @@ def _load(name: str) -> Any:
     target = getattr(importlib.import_module(f".commands.{module}", __package__), attribute)
     holder = typer.Typer(add_completion=False, rich_markup_mode=None)
     if isinstance(target, typer.Typer):
-        holder.add_typer(
-            target, name=name, help=summary, callback=_help_if_bare, invoke_without_command=True
-        )
+        holder.add_typer(target, name=name, help=summary, no_args_is_help=True)
     else:
         holder.command(name, help=f"{summary}\n\n{inspect.getdoc(target) or ''}")(target)
     return typer.main.get_group(holder).commands[name]
-
-
-def _help_if_bare(context: typer.Context) -> None:
-    # With `no_args_is_help`, a plain group under the Rich root would print nothing.
-    if context.invoked_subcommand is None:
-        typer.echo(context.get_help())
-        raise typer.Exit(2)
 
 
 app = typer.Typer(
@@ -73,6 +72,8 @@ app = typer.Typer(
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
+    # Rich would double the time that --help takes.
+    rich_markup_mode=None,
 )
 
 

@@ -179,6 +179,8 @@ class Email(Model):
             raise ValueError("an email needs text or html")
         if sum(len(file.content or b"") for file in self.attachments or ()) > MAX_ATTACHMENT_BYTES:
             raise ValueError("attachments must be at most 5 MB in all")
-        if stored_size(self.to_document()) > MAX_EMAIL_BYTES:
+        # The exact size is slow to find, and only a large email can be near the limit.
+        is_large = len(self.model_dump_json(exclude_none=True)) > MEGABYTE
+        if is_large and stored_size(self.to_document()) > MAX_EMAIL_BYTES:
             raise ValueError("an email must be at most 10 MB as JSON")
         return self

@@ -31,7 +31,8 @@ class Model(BaseModel):
 def storable(value: Any) -> Any:
     """A JSON value with the replacement character for whatever Postgres cannot store."""
     if isinstance(value, str):
-        return UNSTORABLE.sub("\ufffd", value)
+        is_plain = value.isascii() and "\0" not in value
+        return value if is_plain else UNSTORABLE.sub("\ufffd", value)
     if isinstance(value, list):
         return [storable(item) for item in value]
     if isinstance(value, dict):

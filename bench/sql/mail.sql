@@ -43,3 +43,6 @@ SELECT (pg_current_wal_lsn() - '0/0')::bigint;
 SELECT json_object_agg(relname, pg_total_relation_size(relid))
 FROM pg_stat_user_tables
 WHERE schemaname = 'sendonce';
+
+-- name: create_orders
+CREATE TABLE orders (id bigint PRIMARY KEY GENERATED ALWAYS AS IDENTITY);

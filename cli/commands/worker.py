@@ -2,7 +2,6 @@
 
 import asyncio
 import gc
-import importlib
 import resource
 import signal
 from typing import TYPE_CHECKING
@@ -57,11 +56,11 @@ async def _work(settings: Settings, monitoring: Monitoring | None) -> None:
     health = Health(sender, database, settings)
     if monitoring:
         monitoring.serve(health)
+    stream = _open_stream(settings, settings.kafka, sender) if settings.kafka else None
     # The sweep starts first: it needs no broker.
     sending = asyncio.create_task(sender.run())
     log.info("worker.started", namespace=settings.namespace, kafka=settings.kafka is not None)
 
-    stream = await _open_stream(settings, settings.kafka, sender) if settings.kafka else None
     duties = [sending, *([asyncio.create_task(stream.run())] if stream else [])]
     retaining = asyncio.create_task(_retain(settings))
     _spare_the_collector()
@@ -109,9 +108,8 @@ def _stop_on_signal() -> asyncio.Future[None]:
     return stopping
 
 
-async def _open_stream(settings: Settings, kafka: Kafka, sender: Sender) -> "Stream":
-    # Faust takes a second to import, and sends are already under way.
-    await asyncio.to_thread(importlib.import_module, "...streams.stream", __package__)
+def _open_stream(settings: Settings, kafka: Kafka, sender: Sender) -> "Stream":
+    # Here, since Faust is slow to import and a worker without Kafka has no use for it.
     from ...streams.logs import quiet_kafka_logs
     from ...streams.metrics import JOINED
     from ...streams.stream import Stream

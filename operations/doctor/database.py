@@ -27,7 +27,7 @@ def check_grants(connection: Connection, names: Names) -> Iterator[Finding]:
         return
     problems = [found for duty in DUTIES for found in _check_role(connection, names, duty)]
     problems += check_login(connection, names, "worker", login["name"])
-    yield from problems or [ok("grants", "This login and the three roles have what they need.")]
+    yield from problems or [ok("grants", "This login and the roles have what they need.")]
 
 
 def check_login(connection: Connection, names: Names, duty: Duty, login: str) -> Iterator[Finding]:

@@ -222,6 +222,9 @@ RETURN jsonb_build_array(
     comparable_mailboxes(email -> 'cc'),
     comparable_mailboxes(email -> 'bcc'),
     comparable_mailboxes(email -> 'reply_to'),
-    email - '{from,to,cc,bcc,reply_to}'::text[],
-    access
-)::text;
+    email - '{from,to,cc,bcc,reply_to,text,html}'::text[],
+    access,
+    -- The bodies follow as they are, since escaping them for JSON is slow.
+    octet_length(email ->> 'text'),
+    octet_length(email ->> 'html')
+)::text || concat(email ->> 'text', email ->> 'html');

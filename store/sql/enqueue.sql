@@ -153,7 +153,11 @@ BEGIN
     tenant := checked_tenant(tenant);
     group_name := checked_name('group_name', group_name, 128);
     email := checked_email(email);
-    size := octet_length(email::text);
+    -- Writing it out as text is slow, and only a large mail or numbers in `data` can need that.
+    size := pg_column_size(email);
+    IF size > 1000000 OR email ? 'data' THEN
+        size := octet_length(email::text);
+    END IF;
     sender := bare_address(email ->> 'from');
     access := nullif(access, 'null');
     IF size > 10 * 1024 * 1024 THEN
@@ -239,7 +243,7 @@ END $$;
 -- suits a call of any size.
 CREATE FUNCTION store_submissions(keys secret, submissions submission[])
 RETURNS TABLE (id uuid, created boolean, conflict boolean)
-LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET jit = off SET work_mem = '32MB' AS $$
 #variable_conflict use_column
 DECLARE
     new_ids uuid[];

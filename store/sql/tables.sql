@@ -176,6 +176,14 @@ CREATE TABLE contents (
     provider_note text  -- the prose of the last refusal, which often quotes the address
 );
 
+-- Bodies are compressed inside the application's transaction, and lz4 is several times quicker.
+DO $$
+BEGIN
+    ALTER TABLE contents ALTER email SET COMPRESSION lz4, ALTER settled SET COMPRESSION lz4;
+EXCEPTION WHEN feature_not_supported THEN
+    NULL;
+END $$;
+
 CREATE INDEX contents_by_key ON contents (key);
 
 -- Finds mail by a keyed hash of its recipient, for as long as its evidence is kept.
