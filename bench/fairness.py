@@ -88,7 +88,7 @@ def claim_cost(run: Run) -> None:
             began = time.perf_counter()
             answer = run.value(QUERIES["claim"], worker=worker)
             seconds.append(time.perf_counter() - began)
-            assert len(answer["claim"]["handouts"]) == 100
+            assert len(answer["handouts"]) == 100
         median = 1000 * statistics.median(seconds)
         print(f"Claim of 100 with {total:,} waiting, {tenants:,} tenants: {median:.1f} ms")
         waiting -= 100 * 100

@@ -23,6 +23,7 @@ from .settings import DeliverySettings
 log = structlog.get_logger()
 
 _CALLS = named_queries(__file__, "calls")
+_ERASED = {"email": None, "access": None, "data": None}
 _BUDGET_POLL_SECONDS = 0.015
 # A longer wait for budget would leave the decision to send stale, so the mail is released.
 _BUDGET_PATIENCE_SECONDS = 1.0
@@ -114,17 +115,16 @@ class Claims:
             "bytes": free_bytes,
         }
         try:
-            answer = await self._database.call(_CALLS["claim"], parameters)
+            claim, rows = await self._database.call(_CALLS["claim"], parameters)
         except psycopg.Error:
             await self._database.insist(_CALLS["release"], {"token": token})
             return None
 
-        claim, contents = answer["claim"], answer["contents"]
+        contents = {row[0]: _content(*row[1:]) for row in rows}
         leases = []
         for handout in claim["handouts"]:
-            email, access, data = contents.get(handout["id"], (None, None, None))
             ends_at = asked_at + self._lease_seconds + handout["extra_seconds"]
-            content = {"email": email, "access": access, "data": data}
+            content = contents.get(handout["id"], _ERASED)
             self._count_connection(handout["provider"], -1)
             leases.append(Lease(**handout, **content, token=token, ends_at=ends_at))
         again, missing = set(claim["again"]), set(claim["missing"])
@@ -242,6 +242,14 @@ def describe_worker(
             for name, provider in providers.items()
         ],
     }
+
+
+def _content(
+    envelope: str, text: str | None, html: str | None, data: str | None, access: str | None
+) -> dict[str, Any]:
+    email = orjson.loads(envelope)
+    email["text"], email["html"] = text, html
+    return {"email": email, "access": access, "data": data}
 
 
 def _json(value: object) -> str:

@@ -32,7 +32,10 @@ class Database:
         self._reported_unavailable = False
 
     async def call(self, query: LiteralString, parameters: Mapping[str, Any] | None = None) -> Any:
-        """Return the statement's first value. After an error it may or may not have committed."""
+        """Return the statement's one value, or its row if it has several.
+
+        After an error it may or may not have committed.
+        """
         try:
             value = await self._execute(query, parameters)
         except psycopg.Error as error:
@@ -63,13 +66,13 @@ class Database:
         async with self._turns:
             connection = self._idle.pop() if self._idle else await self._connect()
             try:
-                cursor = await connection.execute(query, parameters)
+                cursor = await connection.execute(query, parameters, binary=True)
                 row = await cursor.fetchone() if cursor.description else None
             except BaseException:
                 await connection.close()
                 raise
             self._idle.append(connection)
-            return row[0] if row else None
+            return row[0] if row and len(row) == 1 else row
 
     async def _connect(self) -> psycopg.AsyncConnection:
         connection = await psycopg.AsyncConnection.connect(**self._options)

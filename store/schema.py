@@ -87,6 +87,8 @@ def install(settings: StoreSettings) -> list[Duty]:
             connection.execute(QUERIES["wait_for_other_setups"])
             # One of them may have stamped the database since the check above.
             _require_namespace(_read_stamp(connection), settings.namespace)
+            # Again, since a restore without privileges opens every function to everybody.
+            connection.execute(_GRANTS["public"])
             return [duty for duty in DUTIES if not _grant(connection, settings.names, duty)]
 
 

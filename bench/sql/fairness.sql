@@ -14,4 +14,4 @@ FROM (
 ) AS replays;
 
 -- name: claim
-CALL sendonce.worker_claim(%(worker)s, gen_random_uuid(), '{}', true, 100, 0, NULL);
+CALL sendonce.worker_claim(%(worker)s, gen_random_uuid(), '{}', true, 100, 0, NULL, NULL);

@@ -1,7 +1,7 @@
 -- name: claim
 CALL sendonce.worker_claim(
     %(worker)s::jsonb, %(token)s::uuid, %(offered)s::uuid[], %(recover)s,
-    %(slots)s::integer, %(bytes)s::bigint, NULL
+    %(slots)s::integer, %(bytes)s::bigint, NULL, NULL
 );
 
 -- name: start

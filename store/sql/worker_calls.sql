@@ -2,17 +2,26 @@
 -- worker that freezes mid-reply holds no lock. Each also sets its own isolation level, since the
 -- application's database may default to a stricter one and PgBouncer keeps no session settings.
 
-CREATE FUNCTION load_contents(handouts jsonb) RETURNS json
+-- A row for each mail: ID, the email without the next three, text, html, data and access.
+-- Bodies travel as plain text, since escaping them for JSON would cost more than all else.
+CREATE FUNCTION load_contents(handouts jsonb) RETURNS text[]
 LANGUAGE plpgsql SECURITY DEFINER AS $$
 BEGIN
-    RETURN (
-        SELECT coalesce(json_object_agg(id, json_build_array(
-            CASE WHEN settled IS NULL THEN email - 'data' ELSE email - 'data' || settled END,
-            access::text,
-            CASE WHEN settled IS NULL THEN email ->> 'data' END
-        )), '{}')
-        FROM contents
-        WHERE id = ANY (ARRAY(SELECT (jsonb_array_elements(handouts) ->> 'id')::uuid))
+    RETURN ARRAY(
+        SELECT ARRAY[
+            id::text,
+            (email - '{text,html,data}'::text[])::text,
+            email ->> 'text',
+            email ->> 'html',
+            email ->> 'data',
+            access::text
+        ]
+        FROM (
+            SELECT id, email || coalesce(settled, '{}') AS email, access
+            FROM contents
+            WHERE id = ANY (ARRAY(SELECT (jsonb_array_elements(handouts) ->> 'id')::uuid))
+            OFFSET 0  -- so that each email is unpacked once
+        ) AS whole
     );
 END $$;
 
@@ -23,11 +32,10 @@ CREATE PROCEDURE worker_claim(
     recover boolean,
     slots integer,
     bytes bigint,
-    OUT answer json
+    OUT claim jsonb,
+    OUT contents text[]
 )
 LANGUAGE plpgsql AS $$
-DECLARE
-    claim jsonb;
 BEGIN
     COMMIT;
     SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
@@ -35,9 +43,7 @@ BEGIN
     COMMIT;
     -- Even a read, if serializable, can abort an application's transaction that enqueues.
     SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
-    answer := json_build_object(
-        'claim', claim, 'contents', sendonce.load_contents(claim -> 'handouts')
-    );
+    contents := sendonce.load_contents(claim -> 'handouts');
 END $$;
 
 CREATE PROCEDURE worker_start(worker jsonb, prepared jsonb, OUT answer jsonb)

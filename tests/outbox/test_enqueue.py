@@ -41,7 +41,8 @@ def test_a_plain_mail_is_stored_with_the_defaults(db):
     assert (stored["state"], stored["place"], stored["priority"]) == ("queued", "new", "normal")
     assert (stored["sender_domain"], stored["needs_preparing"]) == ("shop.example", False)
     assert stored["due_at"] == stored["created_at"]
-    assert stored["size"] == len(json.dumps(DOCUMENT))
+    [measured] = db.execute("SELECT pg_column_size(%s::jsonb) AS size", [json.dumps(DOCUMENT)])
+    assert stored["size"] == measured["size"]
     [accepted] = rows(db, "timeline")
     assert accepted["event"] == "message.accepted"
     assert accepted["detail"] == {"tenant": "default", "policy": "default", "policy_version": 1}
