@@ -1,0 +1,24 @@
+"""The test kit for applications. Ask for it with `pytest_plugins = ["sendonce.testing"]`."""
+
+from .fixtures import (
+    sendonce,
+    sendonce_attachments,
+    sendonce_comes_first,
+    sendonce_connection,
+    sendonce_database,
+    sendonce_database_url,
+)
+from .kit import Kit
+from .outbox import Enqueued, Outbox
+
+__all__ = [
+    "Enqueued",
+    "Kit",
+    "Outbox",
+    "sendonce",
+    "sendonce_attachments",
+    "sendonce_comes_first",
+    "sendonce_connection",
+    "sendonce_database",
+    "sendonce_database_url",
+]

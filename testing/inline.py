@@ -1,0 +1,97 @@
+"""A worker's own delivery steps, run once, with a list in place of the provider."""
+
+import asyncio
+import base64
+import secrets
+import socket
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
+from uuid import UUID
+
+from aiohttp import web
+from pydantic import HttpUrl, SecretStr
+
+from ..consumers.claims import Claims
+from ..consumers.delivery import Delivery
+from ..consumers.dispatcher import Dispatcher
+from ..consumers.message import Message
+from ..consumers.providers.contract import Outcome, Result
+from ..consumers.providers.settings import ResendSettings
+from ..consumers.settings import AccessSettings, DeliverySettings
+from ..outbox import AttachmentStore
+from ..outbox.access import verify_access_check
+from ..store.database import Database
+
+# Below the database's microsecond, so the sweep takes new mail without waiting for a stream.
+_AT_ONCE = 1e-9
+# A worker would wait for a lost database for ever.
+_PATIENCE_SECONDS = 120
+# Only its rate and its timeout are read.
+_UNLIMITED = ResendSettings(api_key=SecretStr("unused"), requests_per_second=1_000_000)
+
+
+class _Capture:
+    fingerprint = "test-kit"
+    key_window_seconds = 0
+
+    def __init__(self) -> None:
+        self.messages: list[Message] = []
+
+    async def send(self, message: Message, timeout_seconds: float) -> Result:
+        self.messages.append(message)
+        return Result(Outcome.ACCEPTED, provider_message_id=f"captured-{message.id}")
+
+    async def check(self, timeout_seconds: float) -> None:
+        return None
+
+    async def close(self) -> None:
+        return None
+
+
+async def deliver_due(
+    url: SecretStr, attachments: AttachmentStore, allowed: Mapping[UUID, bool]
+) -> list[Message]:
+    """`allowed` holds the application's answers to the access checks."""
+    capture = _Capture()
+    providers = {"main": capture}
+    async with asyncio.timeout(_PATIENCE_SECONDS), AsyncExitStack() as cleanup:
+        access = await cleanup.enter_async_context(_answering(allowed)) if allowed else None
+        settings = DeliverySettings(
+            providers={"main": _UNLIMITED}, access=access, recovery_seconds=_AT_ONCE
+        )
+        database = Database(url)
+        cleanup.push_async_callback(database.close)
+        claims = Claims(database, settings, providers)
+        cleanup.callback(claims.abandon)
+        delivery = Delivery(claims, settings, providers, attachments)
+        cleanup.push_async_callback(delivery.close)
+        await _drain(claims, Dispatcher(claims, delivery.deliver, settings.concurrency))
+    return capture.messages
+
+
+async def _drain(claims: Claims, dispatcher: Dispatcher) -> None:
+    busy = True
+    while busy:
+        swept = await claims.sweep()
+        dispatcher.hear_of_work(overdue=swept.overdue, next_turn=swept.next_turn)
+        busy = await dispatcher.claim_once() or swept.more or swept.overdue
+        await dispatcher.settle()
+
+
+@asynccontextmanager
+async def _answering(allowed: Mapping[UUID, bool]) -> AsyncIterator[AccessSettings]:
+    secret = base64.b64encode(secrets.token_bytes(32)).decode()
+
+    async def answer(request: web.BaseRequest) -> web.Response:
+        check = verify_access_check(await request.read(), request.headers, secret)
+        return web.json_response({"allow": allowed.get(check.notification_id)})
+
+    runner = web.ServerRunner(web.Server(answer, access_log=None))
+    await runner.setup()
+    try:
+        listener = socket.create_server(("127.0.0.1", 0))
+        await web.SockSite(runner, listener).start()
+        url = HttpUrl(f"http://127.0.0.1:{listener.getsockname()[1]}")
+        yield AccessSettings(url=url, secret=SecretStr(secret))
+    finally:
+        await runner.cleanup()

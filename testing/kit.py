@@ -1,0 +1,114 @@
+"""What the `sendonce` fixture gives a test."""
+
+import asyncio
+import inspect
+from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+from typing import Any
+from uuid import UUID
+
+from ..consumers.message import Message
+from ..outbox import AttachmentStore
+from ..outbox.access import AccessCheck
+from .database import QUERIES, KitDatabase
+from .outbox import Outbox
+from .reading import read_mail, read_mail_async
+
+
+class Kit(Outbox):
+    def __init__(
+        self, database: KitDatabase, connection: Any, attachments: AttachmentStore
+    ) -> None:
+        reader = database.connection if connection is None else connection
+        super().__init__(lambda: read_mail(reader))
+        self._database = database
+        self.attachments = attachments
+        self.inbox: list[Message] = []
+
+    def inside(self, connection: Any) -> Outbox:
+        """The assertions, on what this connection sees in its open transaction."""
+        return Outbox(lambda: read_mail(connection))
+
+    async def inside_async(self, connection: Any) -> Outbox:
+        """The assertions, on what this async connection sees at this moment."""
+        mail = await read_mail_async(connection)
+        return Outbox(lambda: mail)
+
+    def push_template(
+        self, name: str, *, subject: str, text: str | None = None, html: str | None = None
+    ) -> None:
+        sources = {"name": name, "subject": subject, "text": text, "html": html}
+        self._database.connection.execute(QUERIES["push_template"], sources)
+
+    def add_policy(self, name: str) -> None:
+        """Make a policy of this name, with the values of `default`."""
+        self._database.connection.execute(QUERIES["add_policy"], {"name": name})
+
+    def advance_clock(self, step: timedelta) -> None:
+        """Move sendonce's clock, so that scheduled mail falls due and deadlines pass."""
+        self._database.connection.execute(QUERIES["advance_clock"], {"step": step})
+
+    def deliver(
+        self,
+        *,
+        access: Callable[[AccessCheck], bool] | None = None,
+        allow_dead_letters: bool = False,
+    ) -> list[Message]:
+        """Send the committed mail that is due. Return it, oldest first, and add it to `inbox`."""
+        __tracebackhide__ = True
+        answers = self._ask(access)
+        # In a thread, because this one may be running an event loop.
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(self._send, answers, allow_dead_letters).result()
+
+    async def deliver_async(
+        self,
+        *,
+        access: Callable[[AccessCheck], bool | Awaitable[bool]] | None = None,
+        allow_dead_letters: bool = False,
+    ) -> list[Message]:
+        __tracebackhide__ = True
+        answers = {
+            mail_id: await answer if inspect.isawaitable(answer) else answer
+            for mail_id, answer in self._ask(access).items()
+        }
+        return await asyncio.to_thread(self._send, answers, allow_dead_letters)
+
+    def _ask(self, access: Callable[[AccessCheck], Any] | None) -> dict[UUID, Any]:
+        """In the test's own thread, where the application's connections live."""
+        __tracebackhide__ = True
+        answers = {}
+        for mail in read_mail(self._database.connection):
+            if mail.is_due and not mail.cancelled and mail.access is not None:
+                if access is None:
+                    raise TypeError(f"{mail.key!r} needs an access check: pass access=FUNCTION.")
+                answers[mail.id] = access(AccessCheck(mail.id, mail.tenant, mail.access))
+        return answers
+
+    def _send(self, answers: dict[UUID, Any], allow_dead_letters: bool) -> list[Message]:
+        __tracebackhide__ = True
+        # Slow to import, and many tests only assert what was enqueued.
+        from .inline import deliver_due
+
+        if not all(isinstance(answer, bool) for answer in answers.values()):
+            raise TypeError("access must return True or False. If it is async, use deliver_async.")
+        own = self.inside(self._database.connection)
+        earlier = {mail.id for mail in own.enqueued(state="quarantined")}
+        captured = asyncio.run(deliver_due(self._database.url, self.attachments, answers))
+
+        everything = own.enqueued()
+        places = {str(mail.id): place for place, mail in enumerate(everything)}
+        captured.sort(key=lambda message: places[message.id])
+        self.inbox += captured
+        dead_letters = "".join(
+            f"\n  {mail.key!r}: {mail.reason}. {mail.note or ''}"
+            for mail in everything
+            if mail.state == "quarantined" and mail.id not in earlier
+        )
+        if dead_letters and not allow_dead_letters:
+            raise AssertionError(
+                f"Some mail became a dead letter:{dead_letters}\n"
+                "If the test expects that, pass allow_dead_letters=True."
+            )
+        return captured

@@ -1,0 +1,76 @@
+-- name: wait_for_other_tests
+-- Held until the test ends, or parallel tests on one database would empty each other's outbox.
+SELECT pg_advisory_lock(1936027236, -1);
+
+-- name: limit_lock_waits
+SET LOCAL lock_timeout = '10s';
+
+-- name: find_schema
+SELECT
+    obj_description(oid, 'pg_namespace') AS digest,
+    to_regclass('sendonce.installation') IS NOT NULL AS is_stamped
+FROM pg_namespace
+WHERE nspname = 'sendonce';
+
+-- name: namespace
+SELECT namespace FROM sendonce.installation;
+
+-- name: drop_schema
+DROP SCHEMA sendonce CASCADE;
+
+-- name: note_digest
+COMMENT ON SCHEMA sendonce IS {digest};
+
+-- name: reset
+SELECT sendonce.reset_for_test();
+
+-- name: outbox
+-- As text, which every driver returns alike. A transaction that enqueued or cancelled holds its
+-- lock until it ends, and that is all that another connection can see of it.
+SELECT json_build_object(
+    'has_hidden_changes', EXISTS (
+        SELECT
+        FROM pg_locks
+        JOIN pg_database ON pg_database.oid = database AND datname = current_database()
+        WHERE relation IN (to_regclass('sendonce.identities'), to_regclass('sendonce.cancellations'))
+            AND mode = 'RowExclusiveLock'
+            AND pid <> pg_backend_pid()
+    ),
+    'mail', ARRAY(
+        SELECT json_build_object(
+            'id', status.id,
+            'key', status.key,
+            'tenant', tenant,
+            'policy', policy,
+            'group', status.group_name,
+            'correlation_id', correlation_id,
+            'send_at', send_at,
+            'expires_at', expires_at,
+            'access', access,
+            'email', email,
+            'state', state,
+            'reason', reason,
+            'note', provider_note,
+            'is_due', state = 'queued' AND greatest(send_at, due_at) <= sendonce.clock(),
+            'cancelled', EXISTS (
+                SELECT FROM sendonce.cancellations WHERE target IN (status.id, status.group_id)
+            )
+        )
+        FROM sendonce.status
+        JOIN sendonce.contents USING (id)
+        ORDER BY created_at, status.key
+    )
+)::text;
+
+-- name: push_template
+SELECT sendonce.push_template(%(name)s, %(subject)s, %(text)s, %(html)s, 'test kit', NULL);
+
+-- name: add_policy
+INSERT INTO sendonce.policies (name, version, priority, max_attempts, backoff, max_backoff, max_age)
+SELECT lower(sendonce.clean_name(%(name)s)), 1, priority, max_attempts, backoff, max_backoff, max_age
+FROM sendonce.policies
+WHERE name = 'default' AND version = 1
+ON CONFLICT DO NOTHING;
+
+-- name: advance_clock
+INSERT INTO sendonce.test_clock VALUES (%(step)s);
