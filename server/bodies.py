@@ -1,7 +1,7 @@
 """Reads request bodies within limits of size, time and memory."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from weakref import WeakValueDictionary
 
@@ -10,8 +10,11 @@ from starlette.requests import ClientDisconnect, Request
 from ..outbox.model import MEGABYTE
 from .problems import Problem, try_later
 
+Inspect = Callable[[bytes], None]
+
 SMALL_BYTES = 256 * 1024
 
+_FIRST_INSPECTION_BYTES = 32 * 1024
 _LARGE_AT_ONCE = 4
 _LARGE_AT_ONCE_FOR_A_TENANT = 2
 _SECONDS_TO_WAIT = 30
@@ -26,8 +29,13 @@ class Bodies:
         self._shares = WeakValueDictionary[str, asyncio.Semaphore]()
 
     @asynccontextmanager
-    async def read(self, request: Request, tenant: str, most: int) -> AsyncIterator[bytes]:
-        """The body keeps its place until the context ends."""
+    async def read(
+        self, request: Request, tenant: str, most: int, inspect: Inspect | None = None
+    ) -> AsyncIterator[bytes]:
+        """The body keeps its place until the context ends.
+
+        `inspect` sees what has arrived each time that has doubled, and may refuse the rest.
+        """
         if request.headers.get("content-encoding", "identity").lower() != "identity":
             detail = "Send the body without compression."
             raise Problem(415, "unsupported_encoding", detail, "Content-Encoding")
@@ -35,21 +43,29 @@ class Bodies:
         async with AsyncExitStack() as held:
             try:
                 async with asyncio.timeout(_SECONDS_TO_READ):
-                    body = await self._gather(request, tenant, most, held)
+                    body = await self._gather(request, tenant, most, inspect, held)
             except (TimeoutError, ClientDisconnect):
                 detail = f"The whole body must arrive within {_SECONDS_TO_READ} seconds."
                 raise Problem(408, "body_incomplete", detail) from None
             yield body
 
     async def _gather(
-        self, request: Request, tenant: str, most: int, held: AsyncExitStack
+        self,
+        request: Request,
+        tenant: str,
+        most: int,
+        inspect: Inspect | None,
+        held: AsyncExitStack,
     ) -> bytes:
-        body = bytearray()
+        body, inspect_at = bytearray(), _FIRST_INSPECTION_BYTES
         async for chunk in request.stream():
             _require_at_most(most, len(body) + len(chunk))
             if len(body) <= SMALL_BYTES < len(body) + len(chunk):
                 await self._take_a_place(tenant, held)
             body += chunk
+            if inspect and len(body) >= inspect_at:
+                inspect_at = 2 * len(body)
+                await asyncio.to_thread(inspect, bytes(body))
         return bytes(body)
 
     async def _take_a_place(self, tenant: str, held: AsyncExitStack) -> None:

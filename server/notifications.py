@@ -18,7 +18,7 @@ from .bodies import SMALL_BYTES
 from .callers import KEY_HEADER, authorise, name_in_header
 from .problems import Problem, try_later
 from .resources import Resources, resources_of
-from .submission import MAX_BODY_BYTES, read_submission
+from .submission import MAX_BODY_BYTES, inspect_start, read_submission
 from .submitter import Verdict
 
 router = APIRouter(prefix="/v1/notifications")
@@ -30,7 +30,7 @@ async def submit(request: Request) -> Response:
     resources = resources_of(request)
     caller = await authorise(request, Scope.SEND)
     key = name_in_header(request, KEY_HEADER)
-    async with resources.bodies.read(request, caller.tenant, MAX_BODY_BYTES) as body:
+    async with resources.bodies.read(request, caller.tenant, MAX_BODY_BYTES, inspect_start) as body:
         if len(body) <= SMALL_BYTES:
             submission = read_submission(body)
         else:

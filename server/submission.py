@@ -1,12 +1,14 @@
 """The body of a submission, and reading it."""
 
+import codecs
 import json
 from datetime import UTC, datetime
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, ValidationError
+from pydantic_core import from_json
 
-from ..outbox.message import MAX_DATA_DEPTH, MAX_EMAIL_BYTES, Email
+from ..outbox.message import MAX_ATTACHMENTS, MAX_DATA_DEPTH, MAX_EMAIL_BYTES, Email
 from ..outbox.model import MEGABYTE, Model, nests_deeper_than
 from ..outbox.names import Name
 from ..outbox.notification import Access, Time
@@ -17,7 +19,7 @@ MAX_BODY_BYTES = MAX_EMAIL_BYTES + MEGABYTE
 _MAX_DEPTH = MAX_DATA_DEPTH + 8
 # An empty list takes thirty times as much memory as its text.
 _MAX_BRACKETS = 200_000
-_MAX_ENTRIES = 100
+_LISTS = {"to": 100, "cc": 100, "bcc": 100, "reply_to": 100, "attachments": MAX_ATTACHMENTS}
 
 
 def _parse_time(text: Any) -> datetime:
@@ -47,7 +49,7 @@ class Submission(Model):
 
 def read_submission(body: bytes) -> Submission:
     try:
-        submission = Submission.model_validate(_parse(body), by_name=False)
+        return Submission.model_validate(_parse(body), by_name=False)
     except ValidationError as error:
         faults = error.errors(include_url=False, include_input=False)
         # A misspelt field is the cause of the missing one.
@@ -55,25 +57,50 @@ def read_submission(body: bytes) -> Submission:
         field = ".".join(map(str, fault["loc"]))[:200] or None
         message = fault["msg"].removeprefix("Value error, ")
         raise Problem(422, "invalid_field", f"{field or 'The body'}: {message}", field) from None
-    for name in ("to", "cc", "bcc", "reply_to"):
-        if len(getattr(submission.email, name) or ()) > _MAX_ENTRIES:
-            detail = f"A list of addresses has at most {_MAX_ENTRIES} entries."
-            raise Problem(422, "too_many_recipients", detail, f"email.{name}")
-    return submission
+
+
+def inspect_start(start: bytes) -> None:
+    """Refuse a body that is still arriving, if what has come is already past a limit."""
+    _require_few_brackets(start)
+    try:
+        document = from_json(start.removeprefix(codecs.BOM_UTF8), allow_partial=True)
+    except ValueError as error:
+        if "recursion limit" in str(error):
+            raise _too_deep() from None
+        return  # The whole body gets a better message.
+    _require_within_limits(document)
 
 
 def _parse(body: bytes) -> Any:
-    if body.count(b"[") + body.count(b"{") > _MAX_BRACKETS:
-        detail = f"The body must have at most {_MAX_BRACKETS:,} opening brackets."
-        raise Problem(413, "body_too_large", detail)
+    _require_few_brackets(body)
     try:
         document = json.loads(body)
-        if not nests_deeper_than(document, _MAX_DEPTH):
-            return document
     except RecursionError:
-        pass
+        raise _too_deep() from None
     except UnicodeDecodeError:
         raise Problem(400, "invalid_json", "The body is not UTF-8. Save it as UTF-8.") from None
     except ValueError as error:
         raise Problem(400, "invalid_json", f"The body is not JSON. {error}.") from None
-    raise Problem(400, "invalid_json", f"The body must nest at most {_MAX_DEPTH} levels deep.")
+    _require_within_limits(document)
+    return document
+
+
+def _require_few_brackets(body: bytes) -> None:
+    if body.count(b"[") + body.count(b"{") > _MAX_BRACKETS:
+        detail = f"The body must have at most {_MAX_BRACKETS:,} opening brackets."
+        raise Problem(413, "body_too_large", detail)
+
+
+def _require_within_limits(document: Any) -> None:
+    if nests_deeper_than(document, _MAX_DEPTH):
+        raise _too_deep()
+    email = document.get("email") if isinstance(document, dict) else None
+    for name, entries in email.items() if isinstance(email, dict) else ():
+        if name in _LISTS and isinstance(entries, list) and len(entries) > _LISTS[name]:
+            code = "invalid_field" if name == "attachments" else "too_many_recipients"
+            detail = f"email.{name} has at most {_LISTS[name]} entries."
+            raise Problem(422, code, detail, f"email.{name}")
+
+
+def _too_deep() -> Problem:
+    return Problem(400, "invalid_json", f"The body must nest at most {_MAX_DEPTH} levels deep.")

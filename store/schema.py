@@ -24,6 +24,7 @@ _SCHEMA_FILES = (
     "hashing",
     "views",
     "email_shape",
+    "enqueue_checks",
     "enqueue",
     "closing",
     "budgets",

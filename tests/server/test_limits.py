@@ -25,6 +25,26 @@ def test_a_large_body_is_refused_before_it_ends(server, api, path, megabytes, ch
         assert connection.recv(12) == b"HTTP/1.1 413"
 
 
+@pytest.mark.parametrize(
+    ("start", "status"),
+    [
+        (b'{"email": {"data": ' + b"[" * 50 + b"0," * 30_000, b"400"),
+        (b"[" * 60_000, b"400"),
+        (b'{"email": {"to": [' + b'"kim@mail.example",' * 3000, b"422"),
+        (b'{"email": {"attachments": [' + b'{"filename": "a"},' * 3000, b"422"),
+    ],
+    ids=["nesting", "deep nesting", "recipients", "attachments"],
+)
+def test_a_body_past_a_limit_of_its_shape_is_refused_before_it_ends(server, api, start, status):
+    head = (
+        "POST /v1/notifications HTTP/1.1\r\nHost: sendonce\r\nIdempotency-Key: shape\r\n"
+        f"Authorization: {api.headers['authorization']}\r\nContent-Length: {MEGABYTE}\r\n\r\n"
+    )
+    with socket.create_connection(("127.0.0.1", server.port), timeout=20) as connection:
+        connection.sendall(head.encode() + start)
+        assert connection.recv(12) == b"HTTP/1.1 " + status
+
+
 def test_bodies_that_cannot_be_read(api, stored):
     for body, status in [
         (b"", 400),

@@ -1,0 +1,164 @@
+-- Checks the arguments of enqueue, and derives what is stored with them.
+
+-- A key, tenant or group name as it is compared: NFC, without outer white space.
+CREATE FUNCTION clean_name(name text) RETURNS text
+LANGUAGE sql IMMUTABLE
+RETURN btrim(
+    -- ASCII is NFC already, and normalising is slow.
+    CASE WHEN octet_length(name) = length(name) THEN name ELSE normalize(name, NFC) END,
+    E' \t\n\u000b\f\r\u0085\u00a0\u1680\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200a'
+    '\u2028\u2029\u202f\u205f\u3000\ufeff'
+);
+
+CREATE FUNCTION checked_name(field text, name text, longest integer) RETURNS text
+LANGUAGE plpgsql STRICT AS $$
+BEGIN
+    name := clean_name(name);
+    IF length(name) NOT BETWEEN 1 AND longest THEN
+        PERFORM reject(field, format('must have 1 to %s characters', longest));
+    ELSIF name ~ '[\u0001-\u001f\u007f-\u009f]' THEN
+        PERFORM reject(field, 'must not hold control characters');
+    END IF;
+    RETURN name;
+END $$;
+
+CREATE FUNCTION required_name(field text, name text, longest integer) RETURNS text
+LANGUAGE sql
+RETURN coalesce(checked_name(field, name, longest), reject(field, 'is required')::text);
+
+CREATE FUNCTION checked_tenant(tenant text) RETURNS text
+LANGUAGE sql
+RETURN coalesce(
+    nullif(coalesce(checked_name('tenant', tenant, 128), 'default'), '*'),
+    reject('tenant', 'cannot be *, which stands for the defaults')::text
+);
+
+CREATE FUNCTION newest_policy(policy text) RETURNS policies
+LANGUAGE plpgsql AS $$
+DECLARE
+    wanted text := coalesce(lower(clean_name(policy)), 'default');
+    newest policies;
+BEGIN
+    SELECT * INTO newest FROM policies WHERE name = wanted ORDER BY version DESC LIMIT 1;
+    IF NOT FOUND THEN
+        PERFORM reject(
+            'policy', 'is unknown; the policies are ' || string_agg(DISTINCT name, ', ')
+        )
+        FROM policies;
+    END IF;
+    RETURN newest;
+END $$;
+
+CREATE FUNCTION newest_template(template text) RETURNS templates
+LANGUAGE plpgsql STRICT AS $$
+DECLARE
+    newest templates;
+BEGIN
+    SELECT id, name, version, size INTO newest.id, newest.name, newest.version, newest.size
+    FROM templates
+    WHERE name = template
+    ORDER BY version DESC
+    LIMIT 1;
+    IF NOT FOUND THEN
+        PERFORM reject('email.template', 'is unknown; add it with `sendonce template push`');
+    END IF;
+    RETURN newest;
+END $$;
+
+-- A time in JSON. Without a zone it would mean whatever the session's setting says.
+CREATE FUNCTION checked_time(field text, value text) RETURNS timestamptz
+LANGUAGE plpgsql STRICT AS $$
+BEGIN
+    IF value ~* '^\s*\d{4}-\d\d-\d\d[T ]\d\d:\d\d[\d:.]* ?(Z|UTC|[+-]\d[\d:]*)\s*$' THEN
+        RETURN value::timestamptz;
+    END IF;
+    RAISE invalid_datetime_format;
+EXCEPTION WHEN data_exception THEN
+    PERFORM reject(field, 'must be a time with its zone, such as 2030-01-31T09:00:00Z');
+END $$;
+
+CREATE FUNCTION sender_domain_of(address text) RETURNS text
+LANGUAGE sql IMMUTABLE
+RETURN CASE
+    WHEN strpos(address, '@') = 0 OR right(address, 1) = '@' THEN 'invalid'
+    ELSE left(split_part(address, '@', -1), 253)
+END;
+
+-- Only a worker can spell such an address the one way in which it is compared.
+CREATE FUNCTION has_international_address(mailboxes jsonb) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN EXISTS (
+    SELECT FROM jsonb_array_elements_text(mailboxes) AS one WHERE NOT is_ascii(bare_address(one))
+);
+
+-- One notification, checked and ready to store.
+CREATE TYPE submission AS (
+    id              uuid,
+    content_digest  uuid,
+    key             text,
+    tenant          text,
+    email           jsonb,
+    size            integer,
+    access          jsonb,
+    policy          policies,
+    template        templates,
+    recipients      jsonb,
+    needs_preparing boolean,
+    send_at         timestamptz,
+    expires_at      timestamptz,
+    group_name      text,
+    group_id        uuid,
+    correlation_id  text,
+    sender_domain   text
+);
+
+CREATE FUNCTION checked_submission(
+    keys secret, key text, email jsonb, tenant text, policy policies, send_at timestamptz,
+    expires_at timestamptz, group_name text, correlation_id text, access jsonb
+) RETURNS submission
+LANGUAGE plpgsql AS $$
+DECLARE
+    size integer;
+    sender text;
+    template templates;
+    has_stored boolean;
+    recipients jsonb;
+BEGIN
+    key := required_name('key', key, 256);
+    tenant := checked_tenant(tenant);
+    group_name := checked_name('group_name', group_name, 128);
+    email := checked_email(email);
+    -- Writing it out as text is slow, and only a large mail or numbers in `data` can need that.
+    size := pg_column_size(email);
+    IF size > 1000000 OR email ? 'data' THEN
+        size := octet_length(email::text);
+    END IF;
+    sender := bare_address(email ->> 'from');
+    access := nullif(access, 'null');
+    IF size > 10 * 1024 * 1024 THEN
+        PERFORM reject('email', 'must be at most 10 MB as JSON');
+    ELSIF jsonb_typeof(access) <> 'object' OR octet_length(access::text) > 4096 THEN
+        PERFORM reject('access', 'must be a JSON object of at most 4 kB');
+    ELSIF NOT (isfinite(send_at) AND isfinite(expires_at)) THEN
+        PERFORM reject('send_at and expires_at', 'must be finite, or null');
+    END IF;
+    template := newest_template(email ->> 'template');
+    has_stored := email ? 'attachments' AND email @? '$.attachments[*].digest';
+    recipients := email -> 'to' || coalesce(email -> 'cc', '[]') || coalesce(email -> 'bcc', '[]');
+    -- The size of stored objects is a guess, which the worker corrects.
+    size := size + coalesce(template.size, 0) + CASE WHEN has_stored THEN 1000000 ELSE 0 END;
+    RETURN ROW(
+        keyed_hash(keys, 'notification', tenant, key),
+        keyed_hash(keys, 'content', tenant, comparable_content(email, access)),
+        key, tenant, email, size, access, policy, template, recipients,
+        access IS NOT NULL
+            OR policy.recipient_limit IS NOT NULL
+            OR template.id IS NOT NULL
+            OR has_stored
+            OR NOT is_ascii(recipients::text) AND has_international_address(recipients),
+        send_at, expires_at, group_name,
+        CASE WHEN group_name IS NOT NULL THEN keyed_hash(keys, 'group', tenant, group_name) END,
+        checked_name('correlation_id', correlation_id, 128),
+        sender_domain_of(sender)
+    )::submission;
+END $$;
