@@ -93,7 +93,7 @@ def _as_shown(entries: list[str], field: str, header: str | None) -> list[str]:
 
 
 def _bodies(message: EmailMessage) -> dict[str, str]:
-    parts = list(getattr(message, "alternatives", ()))
+    parts: list[tuple[Any, str]] = list(getattr(message, "alternatives", ()))
     if message.body or not parts:
         parts.insert(0, (message.body or "", f"text/{message.content_subtype}"))
     bodies: dict[str, str] = {}
