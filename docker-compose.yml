@@ -184,15 +184,31 @@ services:
         - -c
         - import httpx; httpx.get('http://127.0.0.1:8000/healthz', trust_env=False).raise_for_status()
 
+  welcome:
+    <<: *sendonce
+    command: [python, -m, sendonce.sandbox.welcome]
+    depends_on:
+      setup: {condition: service_completed_successfully}
+    environment:
+      # Always the sandbox's database, so that no token for real mail can reach a log.
+      SENDONCE_NAMESPACE: sendonce
+      SENDONCE_DATABASE_URL: postgresql://worker:${WORKER_PASSWORD:-worker}@postgres:5432/sendonce
+      WELCOME_LIVE: ${RESEND_API_KEY:+yes}
+      WELCOME_PROVIDER_URL: http://127.0.0.1:${PROVIDER_PORT:-8025}
+      WELCOME_SERVER_URL: http://127.0.0.1:${SERVER_PORT:-8000}
+
   shop:
     <<: *sendonce
     restart: unless-stopped
     command: [python, -m, sendonce.sandbox.shop]
     depends_on:
-      setup: {condition: service_completed_successfully}
+      # `up --wait` accepts a service that exits only if another one waits for that.
+      welcome: {condition: service_completed_successfully}
+      provider: {condition: service_healthy}
     environment:
       # Always the sandbox's database.
       SHOP_DATABASE_URL: postgresql://app:${APP_PASSWORD:-app}@postgres:5432/sendonce
+      SHOP_PROVIDER_URL: http://provider:8025
       SHOP_CLOSED: ${RESEND_API_KEY:+yes}
 
 volumes:

@@ -1,5 +1,6 @@
 """python -m sendonce.sandbox.shop: pays a sample order every two seconds, until it is stopped."""
 
+import itertools
 import os
 import signal
 import threading
@@ -8,18 +9,8 @@ import psycopg
 from sqlalchemy import create_engine
 
 from .demo.shop import Shop
-
-SECONDS_BETWEEN_ORDERS = 2
-DECLINE_EVERY = 5
-
-
-def take_order(shop: Shop) -> str:
-    order = shop.place()
-    if order.number % DECLINE_EVERY == 0:
-        shop.pay_and_roll_back(order)
-        return f"Order {order.number} was rolled back, and gets no receipt."
-    [receipt] = shop.pay(order)
-    return f"Order {order.number} is paid. Its receipt is {receipt.id}."
+from .demo.traffic import SECONDS_BETWEEN_ORDERS, take_order
+from .provider.client import SandboxProvider
 
 
 def main() -> None:
@@ -33,13 +24,15 @@ def main() -> None:
         stopping.wait()
         return
 
-    url = os.environ.get("SHOP_DATABASE_URL")
-    if not url:
-        raise SystemExit("Set SHOP_DATABASE_URL to the database of a sandbox installation.")
+    url, provider_url = os.environ.get("SHOP_DATABASE_URL"), os.environ.get("SHOP_PROVIDER_URL")
+    if not (url and provider_url):
+        raise SystemExit("Set SHOP_DATABASE_URL and SHOP_PROVIDER_URL to those of a sandbox.")
     shop = Shop(create_engine("postgresql+psycopg://", creator=lambda: psycopg.connect(url)))
-    while not stopping.is_set():
-        print(take_order(shop), flush=True)
-        stopping.wait(SECONDS_BETWEEN_ORDERS)
+    with SandboxProvider.at(provider_url) as provider:
+        for count in itertools.count(1):
+            print(take_order(shop, provider, count), flush=True)
+            if stopping.wait(SECONDS_BETWEEN_ORDERS):
+                return
 
 
 if __name__ == "__main__":

@@ -16,12 +16,17 @@ from ..output import say
 NoKafka = Annotated[bool, typer.Option("--no-kafka", help="Postgres only. It needs no Java.")]
 
 
-def demo(no_kafka: NoKafka = False) -> None:
+def demo(
+    no_kafka: NoKafka = False,
+    keep: Annotated[
+        bool, typer.Option("--keep", help="Then leave the inbox and the console up, with traffic.")
+    ] = False,
+) -> None:
     """It runs on a private local stack, and no mail leaves the machine."""
     from ...sandbox.demo.run import run_demo
 
     _end_cleanly_on_sigterm()
-    if not run_demo(kafka=not no_kafka):
+    if not run_demo(kafka=not no_kafka, keep=keep):
         raise typer.Exit(1)
 
 
@@ -52,6 +57,7 @@ def stack(
         installation.write_config(config_out)
         cleanup.callback(config_out.unlink, missing_ok=True)
         say(f"The stand-in provider is at {provider.url}")
+        say(f"Its inbox is at {provider.url}/inbox")
         say("Ready. Ctrl-C ends it. In another terminal:", style="bold")
         say(f"  export SENDONCE_CONFIG={config_out.resolve()}")
         say("  sendonce worker")

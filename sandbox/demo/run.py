@@ -1,14 +1,16 @@
 """The demo from start to end: the stack, the scenes, the count, and what to try next."""
 
+import contextlib
 import time
 
 from ..checker import Verdict, check
+from .keep import keep_running
 from .scenes import SCENES
 from .screen import Screen
 from .stage import Stage, open_stage
 
 
-def run_demo(kafka: bool) -> bool:
+def run_demo(kafka: bool, keep: bool = False) -> bool:
     """True when every scene's claims and the final counts hold."""
     screen = Screen()
     began = time.monotonic()
@@ -21,6 +23,10 @@ def run_demo(kafka: bool) -> bool:
             _play(stage)
             verdict = check(stage.shop.books(), stage.installation.database_url, stage.provider)
             _show_verdict(screen, verdict)
+            if keep and not screen.failed_claims:
+                with contextlib.suppress(KeyboardInterrupt):
+                    keep_running(stage)
+                return True
     except KeyboardInterrupt:
         screen.heading("Interrupted. The local stack is stopped.")
         raise
@@ -54,8 +60,10 @@ def _show_verdict(screen: Screen, verdict: Verdict) -> None:
 
 
 def _suggest_next_steps(screen: Screen, kafka: bool) -> None:
+    option = "" if kafka else " --no-kafka"
     steps = {
-        f"sendonce stack{'' if kafka else ' --no-kafka'}": "keep a local stack running",
+        f"sendonce demo --keep{option}": "look around the inbox and the console",
+        f"sendonce stack{option}": "keep a local stack running",
         "sendonce worker": "send its mail (in a second terminal)",
         "sendonce send --help": "enqueue an email of your own",
         "sendonce status": "see what became of it",

@@ -19,6 +19,10 @@ class Screen:
     def say(self, text: str = "", style: str = "") -> None:
         self._console.print(Text("\n".join(self._wrap(text)), style), soft_wrap=True)
 
+    def verbatim(self, text: str) -> None:
+        """Never wrapped, so that it can be copied."""
+        self._console.print(text, soft_wrap=True)
+
     def heading(self, text: str) -> None:
         self.say()
         self.say(text, "bold")

@@ -16,12 +16,13 @@ class Order(_Table):
 
     number: Mapped[int] = mapped_column(primary_key=True)
     tenant: Mapped[str]
+    mailbox: Mapped[str]
     paid: Mapped[bool] = mapped_column(default=False)
     receipt_id: Mapped[str | None]
 
     @property
     def customer(self) -> str:
-        return f"customer{self.number}@mail.example"
+        return f"{self.mailbox}{self.number}@mail.example"
 
 
 class Decline(_Table):
@@ -37,9 +38,9 @@ class Shop:
         self._engine = engine
         _Table.metadata.create_all(engine)
 
-    def place(self, tenant: str = "corner-shop") -> Order:
+    def place(self, tenant: str = "corner-shop", mailbox: str = "customer") -> Order:
         with Session(self._engine, expire_on_commit=False) as session, session.begin():
-            order = Order(tenant=tenant)
+            order = Order(tenant=tenant, mailbox=mailbox)
             session.add(order)
         return order
 
@@ -77,7 +78,8 @@ def _mark_paid(session: Session, number: int) -> Receipt:
             sender="Shop <orders@shop.example>",
             to=[order.customer],
             subject=f"Your receipt for order {number}",
-            text="Thank you.",
+            text=f"Thank you. Order {number} is paid.",
+            html=f"<h1>Thank you</h1><p>Order <b>{number}</b> is paid.</p>",
         ),
     )
     order.receipt_id = str(receipt.id)

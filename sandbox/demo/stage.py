@@ -11,6 +11,7 @@ from sqlalchemy import Engine, column, create_engine, select, table
 from ...outbox import Receipt
 from ..installation import Installation, local_settings
 from ..provider.client import Accepted, LoggedRequest, SandboxProvider
+from ..provider.options import DEFAULT_WEBHOOK_SECRET
 from ..stack.local import LocalStack
 from ..stack.processes import Process, wait_until
 from .screen import Screen
@@ -107,7 +108,10 @@ def _settings(stack: LocalStack, provider: SandboxProvider) -> dict[str, Any]:
     """Short timings, so that a killed worker is soon replaced."""
     settings = local_settings(stack, provider)
     settings["lease_seconds"] = 5
-    settings["providers"]["main"]["timeout_seconds"] = 4
+    settings["providers"]["main"] |= {
+        "timeout_seconds": 4,
+        "webhook_secret": DEFAULT_WEBHOOK_SECRET,
+    }
     if stack.kafka:
         settings["kafka"] |= {"partitions": 4, "session_timeout_seconds": 6}
         # Otherwise the sweep would pick up new mail, and hide a stream that does not work.

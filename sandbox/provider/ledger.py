@@ -42,6 +42,12 @@ class Ledger:
         while self._body_bytes > max_body_bytes:
             self._body_bytes -= len(self._bodies.popleft()[1])
 
+    def find(self, mail_id: str) -> Accepted | None:
+        """With its body, if that is still kept."""
+        row = next((row for row in reversed(self.accepted) if row.id == mail_id), None)
+        body = next((body for kept, body in reversed(self._bodies) if kept == mail_id), None)
+        return replace(row, body=orjson.loads(body)) if row and body else row
+
     def with_bodies(self) -> list[Accepted]:
         bodies = dict(self._bodies)
         return [

@@ -1,4 +1,4 @@
-"""Routes: Resend's API, /healthz, and the control API under /_sandbox/."""
+"""Routes: Resend's API, /healthz, the inbox, and the control API under /_sandbox/."""
 
 from aiohttp import web
 from pydantic import BaseModel, Field, ValidationError
@@ -6,6 +6,8 @@ from pydantic import BaseModel, Field, ValidationError
 from . import replies
 from .emails import MAX_MAIL_BYTES, Emails
 from .faults import Injection
+from .inbox import Inbox
+from .ledger import Ledger
 from .options import Options
 from .replies import Reply
 from .webhooks import Release
@@ -22,6 +24,9 @@ class _Server:
     def __init__(self, options: Options) -> None:
         self._initial_options = options
         self._emails = Emails(options)
+
+    def ledger(self) -> Ledger:
+        return self._emails.ledger
 
     async def send(self, request: web.Request) -> web.Response:
         try:
@@ -100,6 +105,7 @@ def make_app(options: Options) -> web.Application:
     app.router.add_get("/healthz", _health)
     app.router.add_get("/_sandbox/{name}", server.report)
     app.router.add_post("/_sandbox/{name}", server.command)
+    app.router.add_routes(Inbox(server.ledger).routes())
     app.router.add_route("*", "/{path:.*}", _unrouted)
     return app
 
