@@ -109,46 +109,19 @@ BEGIN
     RETURN removed;
 END $$;
 
-CREATE FUNCTION prune_unreadable_records(cutoff timestamptz, batch integer) RETURNS integer
+CREATE FUNCTION prune(rows regclass, time_column name, cutoff timestamptz, batch integer)
+RETURNS integer
 LANGUAGE plpgsql AS $$
 DECLARE
     removed integer;
 BEGIN
-    DELETE FROM unreadable_records
-    WHERE ctid = ANY (ARRAY(
-        SELECT ctid FROM unreadable_records WHERE at <= cutoff LIMIT batch FOR UPDATE SKIP LOCKED
-    ));
-    GET DIAGNOSTICS removed = ROW_COUNT;
-    RETURN removed;
-END $$;
-
-CREATE FUNCTION prune_recipient_uses(cutoff timestamptz, batch integer) RETURNS integer
-LANGUAGE plpgsql AS $$
-DECLARE
-    removed integer;
-BEGIN
-    DELETE FROM recipient_uses
-    WHERE ctid = ANY (ARRAY(
-        SELECT ctid
-        FROM recipient_uses
-        WHERE expires_at <= cutoff
-        ORDER BY expires_at
-        LIMIT batch
-        FOR UPDATE SKIP LOCKED
-    ));
-    GET DIAGNOSTICS removed = ROW_COUNT;
-    RETURN removed;
-END $$;
-
-CREATE FUNCTION prune_webhook_ids(cutoff timestamptz, batch integer) RETURNS integer
-LANGUAGE plpgsql AS $$
-DECLARE
-    removed integer;
-BEGIN
-    DELETE FROM webhook_ids
-    WHERE ctid = ANY (ARRAY(
-        SELECT ctid FROM webhook_ids WHERE at <= cutoff LIMIT batch FOR UPDATE SKIP LOCKED
-    ));
+    EXECUTE format(
+        'DELETE FROM %1$s
+        WHERE ctid = ANY (ARRAY(
+            SELECT ctid FROM %1$s WHERE %2$I <= $1 LIMIT $2 FOR UPDATE SKIP LOCKED
+        ))',
+        rows, time_column
+    ) USING cutoff, batch;
     GET DIAGNOSTICS removed = ROW_COUNT;
     RETURN removed;
 END $$;
@@ -193,9 +166,9 @@ BEGIN
     WHEN 'attachments' THEN RETURN release_attachments(next_ended_mail(class, cutoff, batch));
     WHEN 'evidence' THEN RETURN purge_mail(next_ended_mail(class, cutoff, batch), cutoff);
     WHEN 'outbox' THEN RETURN prune_outbox(cutoff, batch);
-    WHEN 'unreadable_records' THEN RETURN prune_unreadable_records(cutoff, batch);
-    WHEN 'recipient_uses' THEN RETURN prune_recipient_uses(cutoff, batch);
-    WHEN 'webhook_ids' THEN RETURN prune_webhook_ids(cutoff, batch);
+    WHEN 'unreadable_records' THEN RETURN prune('unreadable_records', 'at', cutoff, batch);
+    WHEN 'recipient_uses' THEN RETURN prune('recipient_uses', 'expires_at', cutoff, batch);
+    WHEN 'webhook_ids' THEN RETURN prune('webhook_ids', 'at', cutoff, batch);
     WHEN 'activity' THEN RETURN prune_activity(cutoff, batch);
     END CASE;
 END $$;

@@ -33,6 +33,10 @@ BEGIN
     IF cardinality(permits) = 0 THEN
         RETURN '{}';
     END IF;
+    -- A start that a crash forgot would leave no doubt, and the mail could go out again.
+    IF current_setting('synchronous_commit') = 'off' THEN
+        SET LOCAL synchronous_commit = on;
+    END IF;
 
     WITH passed AS (
         INSERT INTO evidence (at, notification_id, event, detail)

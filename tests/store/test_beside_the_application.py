@@ -93,3 +93,20 @@ def test_nul_from_a_provider_does_not_stop_the_record(worker, records):
     worker.record(refused, Result(Outcome.PERMANENT, "invalid_message", note="a\0b\ud800"))
     worker.record(accepted, Result(Outcome.ACCEPTED, provider_message_id="a\0b"))
     assert records.states() == {"quarantined": 1, "accepted": 1}
+
+
+def test_a_start_is_flushed_though_the_database_commits_lazily(db, records, make_worker):
+    db.execute(f"ALTER DATABASE {db.info.dbname} SET synchronous_commit = off")
+    db.execute("""
+        CREATE TABLE public.seen (setting text);
+        CREATE FUNCTION public.note() RETURNS trigger LANGUAGE plpgsql AS $$
+        BEGIN
+            INSERT INTO public.seen VALUES (current_setting('synchronous_commit'));
+            RETURN NULL;
+        END $$;
+        CREATE CONSTRAINT TRIGGER at_commit AFTER INSERT ON sendonce.evidence INITIALLY DEFERRED
+        FOR EACH ROW WHEN (NEW.event = 'attempt.started') EXECUTE FUNCTION public.note();
+    """)
+    records.enqueue()
+    make_worker().run()
+    assert db.execute("SELECT setting FROM public.seen").fetchall() == [{"setting": "on"}]
