@@ -10,9 +10,9 @@ _DECLINE_EVERY = 5
 # By an order's place in each round. A fault strikes once, so a replay of its dead letter succeeds.
 _ROUND = 20
 _FAULTS = {
-    2: ("accept_then_drop", "The provider's reply will be lost, so it is retried."),
+    2: ("server_error", "The provider will fail once, so it is retried."),
     4: ("invalid", "The provider will refuse it, which makes a dead letter."),
-    13: ("server_error", "The provider will fail once, so it is retried."),
+    13: ("accept_then_drop", "The provider will take it, but its reply will be lost."),
 }
 _BOUNCE = 3
 

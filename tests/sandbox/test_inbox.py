@@ -36,8 +36,7 @@ def attached(filename, content, **fields):
     return {"filename": filename, "content": base64.b64encode(content).decode(), **fields}
 
 
-def test_mail_is_shown_whole_but_runs_and_loads_nothing(provider, accept, other_host, request):
-    tab = request.getfixturevalue("page")
+def test_mail_is_shown_whole_but_runs_and_loads_nothing(provider, accept, other_host, page):  # noqa: F811
     other = f"http://127.0.0.1:{other_host.getsockname()[1]}"
     html = f"""
         <meta http-equiv="refresh" content="0; url={other}">
@@ -56,15 +55,15 @@ def test_mail_is_shown_whole_but_runs_and_loads_nothing(provider, accept, other_
     accept(subject="Older")
     url = accept(subject=SUBJECT, text="<b>plain</b>", html=html, attachments=files)
     logged = []
-    tab.context.on("console", lambda message: logged.append(message.text))
+    page.context.on("console", lambda message: logged.append(message.text))
 
-    tab.goto(provider.url)
-    assert tab.locator("li strong").all_inner_texts() == [SUBJECT, "Older"]
-    tab.get_by_text(SUBJECT).click()
-    tab.wait_for_url(url)
-    assert tab.inner_text("pre") == "<b>plain</b>"
-    with tab.expect_download() as download:
-        tab.get_by_text("reçu.html").click()
+    page.goto(provider.url)
+    assert page.locator("li strong").all_inner_texts() == [SUBJECT, "Older"]
+    page.get_by_text(SUBJECT).click()
+    page.wait_for_url(url)
+    assert page.inner_text("pre") == "<b>plain</b>"
+    with page.expect_download() as download:
+        page.get_by_text("reçu.html").click()
     assert download.value.suggested_filename == "reçu.html"
     assert download.value.path().read_text() == html
 
@@ -73,10 +72,10 @@ def test_mail_is_shown_whole_but_runs_and_loads_nothing(provider, accept, other_
         assert mail.locator("#logo").bounding_box()["width"] == 48
         mail.get_by_text("Run").click()
 
-    look_at(tab.frame_locator("iframe"))
-    tab.goto(f"{url}/html")
-    look_at(tab)
-    assert tab.evaluate("window.origin") == "null"
+    look_at(page.frame_locator("iframe"))
+    page.goto(f"{url}/html")
+    look_at(page)
+    assert page.evaluate("window.origin") == "null"
     assert any("Blocked script execution" in line for line in logged)
     assert "script ran" not in logged
     assert select.select([other_host], [], [], 0)[0] == []
