@@ -4,6 +4,7 @@ from bench.rig import Run
 from sendonce.store.queries import named_queries
 
 _QUERIES = named_queries(__file__, "history")
+_TABLES = ("identities", "notifications", "contents", "recipients", "evidence", "activity")
 
 
 def store_history(run: Run, count: int) -> None:
@@ -14,7 +15,7 @@ def store_history(run: Run, count: int) -> None:
     with run.db.transaction():
         run.db.execute("SET LOCAL work_mem = '256MB'; SET LOCAL jit = off")
         run.db.execute(_QUERIES["plan"], {"count": count})
-        for table in ("identities", "notifications", "contents", "evidence", "activity"):
+        for table in _TABLES:
             run.db.execute(_QUERIES[table])
     run.db.execute(_QUERIES["analyse"])
     run.db.execute("ANALYZE sendonce.identities, sendonce.contents, sendonce.evidence")

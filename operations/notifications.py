@@ -48,3 +48,8 @@ def describe_notification(connection: Connection, notification_id: UUID) -> dict
     ]
     details["timeline"] = connection.execute(_QUERIES["timeline"], parameters).fetchall()
     return details
+
+
+def summarise(connection: Connection, ids: list[UUID]) -> list[dict[str, Any]]:
+    """Enough of each to choose among them, the newest first."""
+    return connection.execute(_QUERIES["summaries"], {"ids": ids}).fetchall()

@@ -30,4 +30,6 @@ def list_tenants(
     connection: Connection, tenant: str | None = None, most: int = 100
 ) -> list[dict[str, Any]]:
     """The limits in force, where None is no limit, and what waits for them."""
-    return connection.execute(_QUERIES["list"], {"tenant": tenant, "most": most}).fetchall()
+    with connection.transaction():
+        connection.execute(_QUERIES["without_jit"])
+        return connection.execute(_QUERIES["list"], {"tenant": tenant, "most": most}).fetchall()

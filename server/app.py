@@ -7,6 +7,7 @@ from importlib.metadata import version
 from fastapi import FastAPI
 
 from . import attachments, health, notifications, webhooks
+from .console import routes as console
 from .openapi import publish_openapi
 from .problems import answer_with_problems
 from .resources import Resources
@@ -16,6 +17,7 @@ ROUTERS = [
     attachments.router,
     webhooks.router,
     health.router,
+    console.router,
 ]
 
 

@@ -1,21 +1,34 @@
 """What the routes of one process share."""
 
+import asyncio
+
 import orjson
 from starlette.requests import Request
 
+from ..connectors.settings import ConnectorSettings
 from ..consumers.group_commit import GroupCommit
 from ..consumers.settings import DeliverySettings
 from ..operations.delivery_events import Report
 from ..store.database import Database
 from ..store.settings import StoreSettings
+from ..streams.settings import KafkaSettings
 from .bodies import Bodies
 from .calls import Calls
+from .console.stream_watch import StreamWatch
 from .known_tokens import KnownTokens
 from .submitter import Submitter
 
+_CONSOLE_CONNECTIONS = 4
+
 
 class Resources:
-    def __init__(self, store: StoreSettings, delivery: DeliverySettings) -> None:
+    def __init__(
+        self,
+        store: StoreSettings,
+        delivery: DeliverySettings,
+        kafka: KafkaSettings | None = None,
+        connector: ConnectorSettings | None = None,
+    ) -> None:
         self.store = store
         self.delivery = delivery
         self.database = Database(store.database_url)
@@ -27,6 +40,8 @@ class Resources:
         # Apart, because these are read before their sender is known.
         self.webhook_bodies = Bodies()
         self.reports = GroupCommit(self._commit_reports)
+        self.console_turns = asyncio.Semaphore(_CONSOLE_CONNECTIONS)
+        self.stream_watch = StreamWatch(store, kafka, connector)
 
     async def _commit_reports(self, reports: list[Report]) -> None:
         await self.calls.call("receive_webhooks", events=orjson.dumps(reports).decode())

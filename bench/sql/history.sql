@@ -39,6 +39,12 @@ SELECT id, 'ORDER-' || id || ':receipt', jsonb_build_object(
 )
 FROM history;
 
+-- name: recipients
+INSERT INTO sendonce.recipients (address_hash, notification_id)
+SELECT sendonce.recipient_hash(secret, 'customer' || number || '@mail.example'), id
+FROM history, sendonce.secret
+ORDER BY 1;
+
 -- name: evidence
 INSERT INTO sendonce.evidence (at, notification_id, event, detail)
 SELECT at + delay, id, event, detail
@@ -82,4 +88,4 @@ ON CONFLICT ON CONSTRAINT activity_pkey DO UPDATE SET count = counted.count + ex
 
 -- name: analyse
 -- What autovacuum would have done in the course of that day.
-VACUUM (ANALYZE) sendonce.notifications, sendonce.activity;
+VACUUM (ANALYZE) sendonce.notifications, sendonce.recipients, sendonce.activity;

@@ -23,7 +23,7 @@ def serve(
     settings = load_settings()
     configure_logs(settings.log_level)
     open_installation(settings).close()
-    app = create_app(Resources(store=settings, delivery=settings))
+    app = create_app(Resources(settings, settings, settings.kafka, settings.kafka))
     log.info("server.starting", host=host, port=port)
     uvicorn.run(
         app,

@@ -30,3 +30,9 @@ FROM sendonce.deliveries
 LEFT JOIN sendonce.contents ON contents.id = notification_id
 WHERE notification_id = %(id)s
 ORDER BY recipient;
+
+-- name: summaries
+SELECT id, tenant, key, state, reason, in_doubt, delivery, created_at
+FROM sendonce.status
+WHERE id = ANY (%(ids)s::uuid[])
+ORDER BY created_at DESC, id;

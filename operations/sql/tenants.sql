@@ -1,6 +1,10 @@
 -- name: set
 SELECT sendonce.set_tenant(%(tenant)s, %(settings)s, %(actor)s, %(note)s);
 
+-- name: without_jit
+-- Compiling the list would take far longer than running it.
+SET LOCAL jit = off;
+
 -- name: list
 -- Tenants that have settings of their own or mail waiting, the longest queues first.
 WITH waiting AS (

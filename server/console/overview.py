@@ -1,0 +1,47 @@
+"""The first page."""
+
+from datetime import UTC, datetime, timedelta
+
+from starlette.responses import Response
+
+from ...operations.doctor.findings import attempt
+from ...operations.doctor.replication import check_slot, check_unused_slot
+from ...operations.providers import list_providers
+from ...operations.status import read_status
+from ...operations.trends import compare_retries, throughput
+from .stages import provider_stage, stream_stages, sweep_stage
+from .verdict import find_concerns, is_late
+from .visits import Pages, Visit
+
+pages = Pages()
+
+_CHARTED = timedelta(hours=1)
+
+
+@pages.page("GET", "")
+def overview(visit: Visit) -> Response:
+    connection, resources = visit.connection, visit.resources
+    found = resources.stream_watch.findings()
+    status = read_status(connection)
+    check = check_unused_slot if status.recent_bypassing_stream is None else check_slot
+    found["slot"] = attempt("slot", lambda: check(connection, resources.store.names))
+    stream = stream_stages(status, found)
+    providers = [
+        provider_stage(status, provider)
+        for provider in list_providers(connection, resources.delivery)
+    ]
+    retries = compare_retries(connection, status.recent_retries_by_tenant)
+    minutes = throughput(connection, _CHARTED)
+    return visit.show(
+        "overview",
+        status=status,
+        concerns=find_concerns(status, stream, retries),
+        late=is_late(status),
+        stages=[*stream, sweep_stage(status), *providers],
+        checking=None in found.values(),
+        retries=retries,
+        minutes=minutes,
+        peak=max(minute["accepted"] + minute["others"] for minute in minutes),
+        live=bool(visit.field("live")),
+        now=datetime.now(UTC),
+    )

@@ -1,0 +1,64 @@
+"""Turns a template into a response that browsers treat strictly."""
+
+from datetime import UTC, datetime
+from importlib.resources import files
+from typing import Any
+from urllib.parse import urlencode
+from zlib import crc32
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from starlette.responses import HTMLResponse, RedirectResponse
+
+from ...operations.durations import spoken
+from ...operations.masking import mask_addresses_in
+from . import wording
+
+ROOT = "/console"
+STYLESHEET = (files(__package__) / "static" / "console.css").read_bytes()
+
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; style-src 'self'; img-src data:; form-action 'self'; "
+        "base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "Cache-Control": "no-store",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
+
+
+def link(path: str = "", **query: object) -> str:
+    given = urlencode({name: value for name, value in query.items() if value})
+    return ROOT + path + (f"?{given}" if given else "")
+
+
+def render(template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
+    page = _TEMPLATES.get_template(f"{template}.html").render(values)
+    return HTMLResponse(page, status, _HEADERS)
+
+
+def redirect(url: str) -> RedirectResponse:
+    return RedirectResponse(url, 303, _HEADERS)
+
+
+def _in_utc(moment: datetime, pattern: str = "%Y-%m-%d %H:%M:%S") -> str:
+    return moment.astimezone(UTC).strftime(pattern)
+
+
+_TEMPLATES = Environment(
+    loader=PackageLoader(str(__package__)),
+    autoescape=True,
+    undefined=StrictUndefined,
+    auto_reload=False,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_TEMPLATES.globals.update(link=link, wording=wording, style_version=crc32(STYLESHEET))
+_TEMPLATES.filters.update(
+    number="{:,.10g}".format,
+    spoken=spoken,
+    utc=_in_utc,
+    masked=mask_addresses_in,
+    plain=wording.plain,
+    counted=wording.counted,
+)

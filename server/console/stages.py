@@ -1,0 +1,67 @@
+"""The health of each stage, in the order in which mail travels."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from ...operations.doctor.findings import Finding, Health
+from ...operations.durations import spoken
+from ...operations.status import Status
+from .wording import counted, plain
+
+Level = Literal["failed", "warning", "checking", "ok", "unused"]
+
+_LEVELS: dict[Health, Level] = {Health.FAILED: "failed", Health.WARNING: "warning", Health.OK: "ok"}
+_STREAM = {"slot": "Replication slot", "connector": "Connector", "group": "Consumer lag"}
+
+
+@dataclass(frozen=True)
+class Stage:
+    name: str
+    level: Level
+    detail: str
+    fix: str | None = None
+
+
+def stream_stages(status: Status, found: Mapping[str, list[Finding] | None]) -> list[Stage]:
+    """`found` has None for a check that is under way."""
+    streaming = status.recent_bypassing_stream is not None
+    stages = []
+    for check, name in _STREAM.items():
+        findings = found.get(check, [])
+        if findings is None:
+            stages.append(Stage(name, "checking", "Asked, with no answer yet."))
+        elif findings:
+            worst = min(findings, key=lambda finding: list(_LEVELS).index(finding.health))
+            stages.append(Stage(name, _LEVELS[worst.health], worst.detail, worst.fix))
+        elif streaming:
+            stages.append(Stage(name, "unused", "Not checked: its address is not in [kafka]."))
+        else:
+            stages.append(Stage(name, "unused", "Not used without Kafka."))
+    return stages
+
+
+def sweep_stage(status: Status) -> Stage:
+    alive, ago = status.workers["alive"], spoken(status.workers["last_sweep_seconds"])
+    last = f" Last sweep {ago} ago." if ago else ""
+    if alive:
+        return Stage("Sweep", "ok", f"{counted(alive, 'worker')}.{last}")
+    return Stage("Sweep", "failed", f"No worker is running.{last}")
+
+
+def provider_stage(status: Status, provider: Mapping[str, Any]) -> Stage:
+    """By what the workers have met, so that looking spends none of the provider's rate."""
+    name = f"Provider {provider['name']}"
+    pauses = [pause for pause in status.pauses if pause["provider"] == provider["name"]]
+    if not pauses:
+        rate = f" Up to {provider['rate']:,g} a second." if provider["rate"] else ""
+        return Stage(name, "ok", f"Not paused.{rate}")
+    level = "warning" if provider["paused"] else "failed"
+    return Stage(name, level, " ".join(describe_pause(pause) for pause in pauses))
+
+
+def describe_pause(pause: Mapping[str, Any]) -> str:
+    if pause["seconds"] is None:
+        return "Paused by an operator."
+    scope = f" for {pause['sender_domain']}" if pause["sender_domain"] else ""
+    return f"Paused{scope} {spoken(pause['seconds'])} ago: {plain(pause['reason'])}."

@@ -1,0 +1,96 @@
+"""Codes and events, in plain words."""
+
+from collections.abc import Mapping
+from typing import Any
+
+# What to ask for, and what has then happened.
+ACTIONS = {
+    "replay": ("Replay", "Queued again"),
+    "discard": ("Discard", "Discarded"),
+    "mark_sent": ("Mark as sent", "Marked as sent"),
+}
+LEVELS = {
+    "failed": "Down",
+    "warning": "Check",
+    "checking": "Asking",
+    "ok": "OK",
+    "unused": "Off",
+}
+STATES = {
+    "queued": "Waiting to be sent",
+    "attempting": "Being sent",
+    "accepted": "Accepted by the provider",
+    "quarantined": "Quarantined, for a person to decide",
+    "expired": "Expired",
+    "cancelled": "Cancelled",
+    "failed": "Given up",
+}
+ADVICE = {
+    "outcome_unknown": "It may have been sent. Look for it at the provider before you replay.",
+    "attempts_exhausted": "Every attempt failed. Replay once the provider is well.",
+    "age_exhausted": "It failed for too long. Replay once the provider is well.",
+    "invalid_recipient": "A replay goes to the same address, so this is usually discarded.",
+    "provider_removed": "Put its provider back in the settings, then replay.",
+    "template_failed": "Push a fix, then run `sendonce dlq replay --newest-template`.",
+}
+USUAL_ADVICE = "The mail's page shows the last refusal. Remove the cause, then replay."
+
+_OUTCOMES = {
+    "accepted": "The provider accepted it",
+    "transient": "The attempt failed, and nothing was sent",
+    "throttled": "The provider asked for a slower pace",
+    "blocked": "The provider refused the account or the sender",
+    "permanent": "The provider refused it for good",
+    "unknown": "No clear answer came, so it may have been sent",
+}
+_EVENTS = {
+    "message.accepted": "sendonce took the request",
+    "message.conflict": "The key came again with other content, which was ignored",
+    "message.deferred": "Put off, as something that it needs did not answer",
+    "message.replayed": "Replayed",
+    "message.restored": "Put in doubt by a restore of the database",
+    "message.erased": "Its content was erased",
+    "attachment.bound": "An attachment was bound to it",
+    "access.granted": "The application allowed it",
+    "access.denied": "The application no longer allows it",
+    "provider.failover": "Moved to another provider",
+    "recipients.withheld": "Suppressed recipients were left out",
+    "template.moved": "Moved to a newer template",
+}
+# The sentence holds these, or the page shows them apart.
+_TOLD = {"actor", "note", "reason", "outcome", "state", "number", "status", "tenant"}
+_TOO_FINE = {"attempt_id", "fingerprint"}
+
+
+def plain(code: str) -> str:
+    return code.replace("_", " ")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def sentence(event: str, detail: Mapping[str, Any]) -> str:
+    match event:
+        case "attempt.started":
+            told = f"Attempt {detail['number']} started"
+        case "attempt.finished":
+            told = _OUTCOMES.get(detail["outcome"], "The attempt ended")
+        case "message.closed":
+            told = "Closed as " + detail["state"]
+        case "delivery.reported":
+            told = f"The provider reported: {plain(detail['status'])}"
+        case _:
+            told = _EVENTS.get(event, event)
+    if actor := detail.get("actor"):
+        told += f" by {actor}"
+    return f"{told}: {plain(detail['reason'])}" if detail.get("reason") else told
+
+
+def particulars(detail: Mapping[str, Any]) -> list[str]:
+    """What the sentence leaves out."""
+    return [
+        plain(name) if value is True else f"{plain(name)}: {value}"
+        for name, value in detail.items()
+        if name not in _TOLD | _TOO_FINE and value is not None and value is not False
+    ]

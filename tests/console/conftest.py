@@ -1,0 +1,75 @@
+"""One server and one worker for each test file, as the worker role behind PgBouncer."""
+
+import html
+import re
+import uuid
+from contextlib import ExitStack
+
+import httpx
+import pytest
+
+from sendonce.operations.tokens import Token, create_token
+from tests.server.conftest import TESTER, installation, pooler, server, store, tenant
+
+__all__ = ["installation", "pooler", "server", "store", "tenant"]
+
+MARKUP = '<img src=x onerror="alert(1)">'
+
+
+class Operator(httpx.Client):
+    def sign_in(self, secret):
+        return self.post("/sign-in", data={"token": secret})
+
+    def submit(self, path, page=None, **fields):
+        """With the hidden fields of `page`, as its form would."""
+        page = page or self.get("/search")
+        hidden = re.findall(r'type="hidden" name="(\w+)" value="([^"]*)"', page.text)
+        return self.post(path, data={name: html.unescape(text) for name, text in hidden} | fields)
+
+
+@pytest.fixture(scope="module")
+def worker(installation):
+    return installation.start_worker()
+
+
+@pytest.fixture
+def operator_token(db):
+    def make(name=None, read_only=False):
+        token = Token(name or uuid.uuid4().hex, "operator", read_only=read_only)
+        return create_token(db, token, TESTER)
+
+    return make
+
+
+@pytest.fixture
+def visit(server):
+    with ExitStack() as cleanup:
+
+        def open_client(secret=None, url=server.url):
+            client = Operator(
+                base_url=f"{url}/console", follow_redirects=True, trust_env=False, verify=False
+            )
+            cleanup.enter_context(client)
+            if secret:
+                assert client.sign_in(secret).url.path == "/console"
+            return client
+
+        yield open_client
+
+
+@pytest.fixture
+def console(visit, operator_token):
+    return visit(operator_token())
+
+
+@pytest.fixture
+def dead_letter(worker, provider, records, tenant):
+    """Has the provider refuse one mail. A conflict leaves it in doubt."""
+
+    def make(key, fault="invalid", tenant=tenant):
+        provider.inject(fault)
+        mail = records.enqueue(key, tenant=tenant)
+        records.wait_for(mail, "quarantined")
+        return mail
+
+    return make

@@ -1,0 +1,203 @@
+"""The console in headless Chromium, and by plain HTTP. One file, so that they share a server."""
+
+import shutil
+import time
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from sendonce.operations.tokens import Token, create_token, revoke_token
+from sendonce.sandbox.stack.processes import free_port, wait_until
+from sendonce.server.console.sessions import COOKIE, LIFETIME_SECONDS, Session
+from tests.console.conftest import MARKUP
+from tests.server.conftest import TESTER, Server
+
+FLAGS = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
+
+
+@pytest.fixture
+def page():
+    chromium = shutil.which("chromium")
+    assert chromium, "This test needs `chromium` on PATH."
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=FLAGS)
+        yield browser.new_page(java_script_enabled=False)
+        browser.close()
+
+
+def test_an_operator_replays_a_dead_letter_in_a_browser(
+    page, server, operator_token, dead_letter, records, provider
+):
+    mail = dead_letter(f"key {MARKUP}", tenant=f"tenant {MARKUP}")
+    complaints = []
+    page.on("console", lambda message: message.type == "error" and complaints.append(message.text))
+
+    def press(role, name, shown):
+        page.get_by_role(role, name=name).first.click()
+        expect(page.locator("main")).to_contain_text(shown)
+        expect(page.locator("img")).to_have_count(0)
+
+    page.goto(server.url)
+    page.get_by_label("Operator token").fill(operator_token("night-shift"))
+    press("button", "Sign in", "to decide")
+    press("link", "Review", f"tenant {MARKUP}")
+    press("link", f"key {MARKUP}", "k***@mail.example")
+    press("button", "Replay", "nothing has changed")
+    assert records.status(mail)["state"] == "quarantined"
+    page.get_by_label("Note").fill(f"note {MARKUP}")
+    press("button", "Replay now", "Queued again: 1 mail")
+    records.wait_for(mail, "accepted")
+    press("link", "See its timeline", "Accepted by the provider")
+
+    expect(page.locator(".timeline")).to_contain_text("Replayed by night-shift")
+    expect(page.locator("q")).to_have_text(f"note {MARKUP}")
+    assert [accepted.notification_id for accepted in provider.ledger()] == [mail]
+    assert complaints == []
+
+
+def test_only_an_operators_token_signs_in(visit, db, tenant, operator_token):
+    client = visit()
+    for path in ("", "/tenants", "/dead-letters", "/search", "/pause?tenant=a"):
+        assert client.get(path).url.path == "/console/sign-in"
+    for secret in ("", "guess", create_token(db, Token(tenant, "tenant", tenant), TESTER)):
+        assert client.sign_in(secret).status_code == 403
+
+    secret = operator_token()
+    answer = client.sign_in(f" {secret}\r\n")
+    cookie = answer.history[0].headers["set-cookie"]
+    assert "HttpOnly" in cookie
+    assert "SameSite=lax" in cookie
+    assert secret not in cookie
+    assert "default-src 'none'" in answer.headers["content-security-policy"]
+    client.submit("/sign-out")
+    assert client.get("/tenants").url.path == "/console/sign-in"
+
+
+def test_a_session_cannot_be_altered_or_outlive_its_time(console, db, monkeypatch):
+    cookie = console.cookies[COOKIE]
+    name, end, rest = cookie.split(".", 2)
+    assert Session.resume(db, cookie)
+    for altered in (f"{name}.{int(end) + 1}.{rest}", f"00.{end}.{rest}", "é", f"{cookie}é"):
+        assert Session.resume(db, altered) is None
+    later = time.time() + LIFETIME_SECONDS + 1
+    monkeypatch.setattr(time, "time", lambda: later)
+    assert Session.resume(db, cookie) is None
+
+
+def test_another_server_with_a_dead_stream_takes_the_session_until_it_is_revoked(
+    installation, visit, operator_token, db
+):
+    class WithDeadStream:
+        def start(self, *arguments):
+            nobody = f"127.0.0.1:{free_port()}"
+            return installation.start(
+                *arguments, kafka__brokers=nobody, kafka__connect_url=f"http://{nobody}"
+            )
+
+    second = visit(url=Server(WithDeadStream()).url)
+    second.cookies = visit(operator_token("leaver")).cookies
+    # The page comes while the broker's check is still waiting.
+    assert "Asked, with no answer yet" in second.get("").text
+    wait_until(lambda: "The stream is down" in second.get("").text, "the verdict", 30)
+
+    revoke_token(db, "leaver", TESTER)
+    operator_token("leaver")
+    assert second.get("/tenants").url.path == "/console/sign-in"
+
+
+def test_forged_forms_and_read_only_operators_change_nothing(
+    console, visit, operator_token, db, tenant
+):
+    reader = visit(operator_token(read_only=True))
+    assert console.post("/pause", data={"tenant": tenant}).status_code == 403
+    assert console.submit("/pause", reader.get("/search"), tenant=tenant).status_code == 403
+    for path in ("/pause", "/resume", "/dead-letters/preview", "/dead-letters/decide"):
+        assert "token is read-only" in reader.submit(path, tenant=tenant).text
+    assert "Pause" not in reader.get("/tenants").text
+    console.headers["Origin"] = "http://elsewhere.example"
+    assert console.submit("/pause", tenant=tenant).status_code == 403
+    assert console.sign_in(operator_token()).status_code == 403
+    assert not db.execute("SELECT FROM sendonce.tenants WHERE name = %s", [tenant]).rowcount
+
+
+def test_a_decision_needs_a_note_and_covers_only_its_preview(console, dead_letter, records, tenant):
+    seen, again = dead_letter("seen"), dead_letter("again")
+    preview = console.submit("/dead-letters/preview", action="discard", tenant=tenant)
+    later = dead_letter("later")
+    replay = console.submit("/dead-letters/preview", action="replay", id=again)
+    dead_letter("again")  # The key is known, so this only has the provider refuse once more.
+    console.submit("/dead-letters/decide", replay, note="try")
+    records.wait_for(again, "quarantined")
+
+    widened = f"discard 2999-01-01T00:00Z {later}"
+    for fields, status in (({"note": " "}, 400), ({"note": "x", "plan": widened}, 403)):
+        assert console.submit("/dead-letters/decide", preview, **fields).status_code == status
+    assert "Discarded: 1 mail" in console.submit("/dead-letters/decide", preview, note="old").text
+    assert records.outcome(seen) == ("failed", "discarded")
+    assert records.outcome(later)[0] == records.outcome(again)[0] == "quarantined"
+
+
+def test_mail_in_doubt_is_replayed_only_by_choice(console, dead_letter, records, tenant):
+    mail = dead_letter("doubt", "conflict_409")
+    preview = console.submit("/dead-letters/preview", action="replay", tenant=tenant)
+    assert "1 mail may already have been sent" in preview.text
+    console.submit("/dead-letters/decide", preview, note="no choice made")
+    assert "message.replayed" not in records.events(mail)
+    console.submit("/dead-letters/decide", preview, note="not there", duplicate_risk="accept")
+    assert records.details(mail, "message.replayed")[0]["accepted_duplicate_risk"]
+
+
+def test_search_shows_no_address_and_no_content(console, server, records, tenant):
+    later = {"tenant": tenant, "send_at": "2999-01-01T00:00:00Z"}
+    [mail] = records.enqueue_many(
+        1, "reset:robin@mail.example", {"to": ["robin@a.example"]}, **later
+    )
+    for wanted in (mail.upper(), " reset:robin@mail.example-0 ", "Robin <ROBIN@a.example>"):
+        page = console.submit("/search", wanted=wanted)
+        assert page.url.path == f"/console/notifications/{mail}"
+    assert "r***@a.example" in page.text
+    for private in ("robin", "Your receipt", "Thank you"):
+        assert private not in page.text + server.process.log_text()
+
+    records.enqueue_many(1, "second", {"to": ["robin@a.example"]}, **later)
+    assert "2 mails" in console.submit("/search", wanted="robin@a.example").text
+    assert "No mail matches" in console.submit("/search", wanted="nothing").text
+    for bad in ("robin@", "a\0b", "x" * 2000):
+        assert console.submit("/search", wanted=bad).status_code == 400
+
+
+@pytest.mark.parametrize("kind", ["tenant", "provider"])
+def test_pause_holds_mail_until_resume(kind, console, worker, provider, records, tenant):
+    name = tenant if kind == "tenant" else "main"
+    assert "Paused" in console.submit("/pause", console.get("/pause", params={kind: name})).text
+    mail = records.enqueue(tenant=tenant)
+    wait_until(lambda: "1</td>" in console.get(f"/tenants?name={tenant}").text, "a backlog", 30)
+    assert f"The {kind} {name} is paused" in console.get("").text
+    assert provider.ledger() == []
+    console.submit("/resume", **{kind: name})
+    records.wait_for(mail, "accepted")
+
+
+def test_filters_and_bad_names_stay_text(console):
+    for path in ("/dead-letters?reason=", "/tenants?name=", "/pause?tenant=", "/pause?provider="):
+        page = console.get(path + MARKUP).text
+        assert "&lt;img" in page
+        assert "<img" not in page
+    assert console.submit("/pause", tenant="x" * 500).status_code == 400
+    assert console.get("/dead-letters?within=ever").status_code == 400
+
+
+def test_retries_are_unusual_against_a_tenants_own_past(console, db):
+    db.execute(
+        "INSERT INTO sendonce.activity (measure, minute, label, backend, count) VALUES"
+        " ('retried', now(), 'spiking', 0, 30), ('retried', now(), 'steady', 0, 50),"
+        " ('retried', now() - interval '1 hour', 'steady', 0, 1200)"
+    )
+    assert "Unusual retries for spiking." in console.get("").text.replace("</h1>", ".")
