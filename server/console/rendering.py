@@ -14,7 +14,7 @@ from ...operations.masking import mask_addresses_in
 from . import wording
 
 ROOT = "/console"
-STYLESHEET = (files(__package__) / "static" / "console.css").read_bytes()
+STYLESHEET = (files(str(__package__)) / "static" / "console.css").read_bytes()
 
 _HEADERS = {
     "Content-Security-Policy": (

@@ -20,7 +20,7 @@ STATES = {
     "queued": "Waiting to be sent",
     "attempting": "Being sent",
     "accepted": "Accepted by the provider",
-    "quarantined": "Quarantined, for a person to decide",
+    "quarantined": "Waiting for a decision",
     "expired": "Expired",
     "cancelled": "Cancelled",
     "failed": "Given up",
