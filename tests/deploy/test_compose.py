@@ -8,6 +8,7 @@ import pytest
 
 from sendonce.cli.settings import load_settings
 from sendonce.connectors.connector import remove_connector
+from sendonce.operations.tokens import token_hash
 from sendonce.sandbox.provider.client import SandboxProvider
 from sendonce.sandbox.stack.postgres import Postgres
 from sendonce.sandbox.stack.processes import LOOPBACK, free_port, wait_until
@@ -126,14 +127,26 @@ def test_sample_orders_flow_through_two_workers(services, start):
 
     url = settings_of(workers[0]).providers["main"].base_url
     with SandboxProvider.at(url) as sandbox, connect(setup.database_url) as db:
-        wait_until(lambda: sandbox.accepted_count() >= 2, "two receipts", 60)
-        shop.process.stop()
         records = Records(db)
-        wait_until(lambda: set(records.states()) == {"accepted"}, "every receipt")
+        wait_until(lambda: "quarantined" in records.states(), "a dead letter", 60)
+        shop.process.stop()
+        wait_until(lambda: set(records.states()) == {"accepted", "quarantined"}, "every receipt")
+        bounced = "SELECT FROM sendonce.status WHERE delivery = 'bounced'"
+        wait_until(lambda: db.execute(bounced).rowcount, "the bounce to reach the server")
         ledger = sandbox.ledger()
-        assert records.states() == {"accepted": len(ledger)}
-        assert all(paths(records, mail.notification_id) == ["stream"] for mail in ledger)
+        assert records.states() == {"accepted": len(ledger), "quarantined": 1}
+        assert db.execute("SELECT DISTINCT tenant FROM sendonce.status").rowcount == 3
+        assert ["stream", "sweep"] in [paths(records, mail.notification_id) for mail in ledger]
+        assert all(paths(records, mail.notification_id)[0] == "stream" for mail in ledger)
         assert ledger[0].notification_id in shop.process.log_text()
+
+        for _ in range(2):
+            welcome = start(services["welcome"]).process
+            assert welcome.wait(60) == 0, welcome.log_text()
+        printed = dict(line.split() for line in welcome.log_text().splitlines())
+        assert printed["Inbox"] == f"{url}/inbox"
+        in_use = db.execute("SELECT hash, kind FROM sendonce.tokens WHERE revoked_at IS NULL")
+        assert in_use.fetchall() == [{"hash": token_hash(printed["Token"]), "kind": "operator"}]
 
     with (
         connect(setup.kafka.connector_database_url) as debezium,
@@ -147,10 +160,15 @@ def test_sample_orders_flow_through_two_workers(services, start):
         assert not service.is_healthy()
 
 
-def test_the_live_database_is_set_up_and_holds_no_samples(start):
-    setup = settings_of(start(read_services(RESEND_API_KEY="re_dummy")["setup"]))
+def test_the_live_database_is_set_up_and_holds_no_samples_or_tokens(start):
+    live = read_services(RESEND_API_KEY="re_dummy")
+    setup = settings_of(start(live["setup"]))
+    welcome = start(live["welcome"]).process
+    assert welcome.wait(60) == 0
+    assert "sendonce_" not in welcome.log_text()
     with connect(setup.database_url) as db:
         assert (db.info.dbname, Records(db).states()) == ("sendonce_live", {})
+        assert db.execute("SELECT FROM sendonce.tokens").rowcount == 0
 
 
 def test_the_docker_fixtures_reach_postgres_by_its_published_port():

@@ -1,11 +1,14 @@
 import os
+import re
 import signal
 import subprocess
 
+import httpx
 import psutil
 import pytest
 
-from sendonce.sandbox.demo import run
+from sendonce.sandbox.demo import keep, run
+from sendonce.sandbox.demo.traffic import take_order
 from sendonce.sandbox.installation import SENDONCE
 from sendonce.sandbox.stack.processes import wait_until
 
@@ -88,6 +91,25 @@ def test_ctrl_c_leaves_nothing_running(start_demo):
     assert demo.returncode == 130
     assert "Interrupted" in output
     assert "Traceback" not in output
+
+
+def test_keep_leaves_the_inbox_and_the_console_up_until_ctrl_c(monkeypatch, capsys):
+    def look_around(shop, provider, count):
+        take_order(shop, provider, count)
+        if count < 4:
+            return
+        printed = dict(re.findall(r"(?m)^(Inbox|Console|Token) +(\S+)$", capsys.readouterr().out))
+        with httpx.Client(trust_env=False, follow_redirects=True) as client:
+            wait_until(lambda: "bounced+3@" in client.get(printed["Inbox"]).text, "live mail")
+            assert client.get(printed["Console"]).url.path == "/console/sign-in"
+        assert printed["Token"].startswith("sendonce_")
+        wait_until(lambda: provider.webhook_counts()["acknowledged"], "a webhook to be taken")
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(run, "SCENES", [])
+    monkeypatch.setattr(keep, "SECONDS_BETWEEN_ORDERS", 0)
+    monkeypatch.setattr(keep, "take_order", look_around)
+    assert run.run_demo(kafka=False, keep=True) is True
 
 
 def test_a_mail_missing_from_the_ledger_fails_the_demo(monkeypatch, capsys):

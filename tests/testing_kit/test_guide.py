@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+from importlib.metadata import distribution
 from pathlib import Path
 
 from psycopg.conninfo import conninfo_to_dict
@@ -60,9 +61,5 @@ def test_the_django_example_passes(tmp_path, postgres):
     assert "2 passed in" in output, output
 
 
-def test_a_project_that_does_not_ask_loads_nothing(tmp_path):
-    test = (
-        "import sys\ndef test_it(): assert not [m for m in sys.modules if m.startswith('sendonce')]"
-    )
-    output = run_pytest(tmp_path, {"test_plain": test})
-    assert "1 passed in" in output, output
+def test_pytest_does_not_load_the_kit_by_itself():
+    assert not distribution("sendonce").entry_points.select(group="pytest11")
