@@ -1,0 +1,44 @@
+import functools
+import ssl
+from contextlib import contextmanager
+
+import psycopg
+import pytest
+from pydantic import SecretStr
+
+from sendonce.consumers import claims, delivery
+from sendonce.store.connection import connect
+from tests.delivery.conftest import store, template_store, unique_name, worker_loop  # noqa: F401
+from tests.simulation.clocks import WorkerClock
+from tests.simulation.world import World
+
+
+@pytest.fixture
+def open_world(postgres, template_store, worker_loop, provider, monkeypatch):  # noqa: F811
+    """Opens a world on a new database and an empty ledger, as often as it is called."""
+    clock = WorkerClock()
+    monkeypatch.setattr(claims, "time", clock)
+    monkeypatch.setattr(delivery, "time", clock)
+    # No budget comes back while the clocks stand, so a start asks once.
+    monkeypatch.setattr(claims, "_BUDGET_PATIENCE_SECONDS", 1.5 * clock.TICK)
+
+    # Loading certificates would be most of the cost of a new worker.
+    monkeypatch.setattr(ssl, "create_default_context", functools.cache(ssl.create_default_context))
+
+    @contextmanager
+    def opened():
+        name, template = unique_name(), template_store.namespace
+        url = template_store.database_url.get_secret_value().replace(template, name)
+        with psycopg.connect(postgres.url, autocommit=True) as server:
+            server.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
+            try:
+                with connect(SecretStr(url)) as db:
+                    world = World(db, url, provider, worker_loop, clock)
+                    try:
+                        yield world
+                    finally:
+                        world.close()
+            finally:
+                server.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+    return opened
