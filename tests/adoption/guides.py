@@ -1,5 +1,6 @@
 """Follows a guide's code, in a folder that stands for a clone."""
 
+import os
 import re
 import shlex
 import shutil
@@ -13,11 +14,6 @@ ROOT = Path(__file__).parents[2]
 LEFTOVERS = shutil.ignore_patterns("build", "*.egg-info", "__pycache__")
 # What a reader leaves running in other terminals. Here the fixtures run it.
 SERVICES = re.compile(r"sendonce (stack|worker|serve)\b")
-# A new environment borrows this one's pip, since installing its own takes seconds.
-BORROWED_PIP = f"""
-python3() {{ {shlex.quote(sys.executable)} "$@" --without-pip; }}
-pip() {{ {shlex.quote(sys.executable)} -m pip --python "$VIRTUAL_ENV" "$@"; }}
-"""
 
 
 def follow(guide, installation, then="", **variables):
@@ -28,7 +24,7 @@ def follow(guide, installation, then="", **variables):
     (clone / "dev").chmod(0o755)
 
     text = (ROOT / "docs" / "guides" / f"{guide}.md").read_text()
-    steps = [BORROWED_PIP]
+    steps = []
     for language, code in re.findall(r"```(\w+)\n(.*?)```", text, re.DOTALL):
         if language == "python":
             path = code.partition("\n")[0].removeprefix("# ")
@@ -37,6 +33,7 @@ def follow(guide, installation, then="", **variables):
             steps.append(code)
 
     environment = installation.environment() | variables
+    environment["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{environment['PATH']}"
     environment |= {"PIP_COMPILE": "0", "PIP_CONSTRAINT": str(ROOT / "constraints.txt")}
     script = "".join([*steps, then])
     done = subprocess.run(
