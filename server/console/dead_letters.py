@@ -16,7 +16,7 @@ from .visits import Pages, Refusal, Visit
 pages = Pages()
 
 _MOST_LISTED = 50
-_MOST_DECIDED = 5000
+_MOST_DECIDED = 1000
 _FILTERS = ("reason", "tenant", "policy", "within")
 _PERIODS = {
     "hour": timedelta(hours=1),
