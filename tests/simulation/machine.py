@@ -203,7 +203,7 @@ class Simulation(RuleBasedStateMachine):
             if self._is_sound:
                 self.world.drain()
                 self.promises_hold()
-                assert not self.seen.faults()
+                assert not self.seen.faults(), self.seen.faults()
                 self.reached.count_endings(self.seen)
 
     def _state(self, mail):

@@ -58,7 +58,7 @@ class Observer:
     def check_promises(self):
         faults = self.faults()
         faults.pop("stuck", None)  # Open mail is stuck only after draining.
-        assert not faults
+        assert not faults, faults
         for mail, status in self.statuses.items():
             self._check_nothing_stale(mail, status)
             if status["state"] in OPEN:
