@@ -61,11 +61,3 @@ def revoke_token(connection: Connection, name: str, decision: Decision) -> None:
 
 def list_tokens(connection: Connection, with_revoked: bool = False) -> list[dict[str, Any]]:
     return connection.execute(_QUERIES["list"], {"with_revoked": with_revoked}).fetchall()
-
-
-def find_operator(
-    connection: Connection, *, secret: str | None = None, name: str | None = None
-) -> dict[str, Any] | None:
-    """The `name`, `hash` and `read_only` of an operator's token that is not revoked."""
-    parameters = {"hash": None if secret is None else token_hash(secret), "name": name}
-    return connection.execute(_QUERIES["operator"], parameters).fetchone()

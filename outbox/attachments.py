@@ -110,7 +110,9 @@ class AttachmentStore:
         try:
             from obstore.store import LocalStore, S3Store
         except ImportError:
-            raise ImportError("Stored attachments need obstore: pip install obstore") from None
+            raise ImportError(
+                "Stored attachments need obstore, or the extra [attachments]."
+            ) from None
 
         if directory := self._directory():
             return LocalStore(directory)

@@ -19,7 +19,8 @@ _FLAGS = [
 # Playwright keeps an event loop running in this thread, which would break later `asyncio.run`s.
 @pytest.fixture(scope="module")
 def browser():
-    program = shutil.which("chromium")
+    names = ("chromium", "chromium-browser", "google-chrome")
+    program = next(filter(None, map(shutil.which, names)), None)
     assert program, "The browser tests need `chromium` on PATH."
     with (
         sync_playwright() as playwright,

@@ -9,8 +9,3 @@ SELECT name, kind, tenant, scopes, sender_domains, read_only, created_at, revoke
 FROM sendonce.tokens
 WHERE revoked_at IS NULL OR %(with_revoked)s
 ORDER BY name, created_at;
-
--- name: operator
-SELECT name, hash, read_only
-FROM sendonce.tokens
-WHERE kind = 'operator' AND revoked_at IS NULL AND (hash = %(hash)s OR name = %(name)s);

@@ -1,56 +1,48 @@
-"""Sessions, signed with their token's stored hash, so that any process can check them."""
+"""Operators' sessions. Postgres holds their hashes, so any server process can check or end one."""
 
 import hmac
 import secrets
-import time
 from dataclasses import dataclass, field
+from datetime import timedelta
 from typing import Self
 
-from ...operations.tokens import find_operator
+from ...operations.tokens import token_hash
 from ...store.connection import Connection
+from ...store.queries import named_queries
 
 COOKIE = "sendonce_session"
 LIFETIME_SECONDS = 12 * 3600
+
+_QUERIES = named_queries(__file__, "sessions")
 
 
 @dataclass(frozen=True)
 class Session:
     name: str
     read_only: bool
-    _key: bytes = field(repr=False)
-    _ends_at: int
-    _nonce: str
+    cookie: str = field(repr=False)
 
     @classmethod
-    def begin(cls, connection: Connection, secret: str) -> Self | None:
-        token = find_operator(connection, secret=secret)
-        if token is None:
-            return None
-        ends_at = int(time.time()) + LIFETIME_SECONDS
-        return cls(token["name"], token["read_only"], token["hash"], ends_at, secrets.token_hex(16))
+    def begin(cls, connection: Connection, token: str) -> Self | None:
+        """None unless it is an operator's token that is not revoked."""
+        cookie = secrets.token_urlsafe(32)
+        hashes = {"token": token_hash(token), "session": token_hash(cookie)}
+        with connection.transaction():
+            lifetime = timedelta(seconds=LIFETIME_SECONDS)
+            connection.execute(_QUERIES["begin"], {**hashes, "lifetime": lifetime})
+        return cls.resume(connection, cookie)
 
     @classmethod
     def resume(cls, connection: Connection, cookie: str) -> Self | None:
-        try:
-            encoded_name, end, nonce, signature = cookie.split(".")
-            name, ends_at = bytes.fromhex(encoded_name).decode(), int(end)
-        except ValueError:
-            return None
-        if ends_at < time.time() or "\0" in name:
-            return None
-        token = find_operator(connection, name=name)
-        if token is None:
-            return None
-        session = cls(name, token["read_only"], token["hash"], ends_at, nonce)
-        return session if session.signed(signature, "cookie") else None
+        found = connection.execute(_QUERIES["find"], {"session": token_hash(cookie)}).fetchone()
+        return cls(**found, cookie=cookie) if found else None
 
-    @property
-    def cookie(self) -> str:
-        return f"{self.name.encode().hex()}.{self._ends_at}.{self._nonce}.{self.sign('cookie')}"
+    def end(self, connection: Connection) -> None:
+        with connection.transaction():
+            connection.execute(_QUERIES["end"], {"session": token_hash(self.cookie)})
 
     def sign(self, purpose: str, text: str = "") -> str:
-        message = f"{purpose}\n{self._ends_at}\n{self._nonce}\n{text}"
-        return hmac.new(self._key, message.encode(), "sha256").hexdigest()
+        return hmac.new(self.cookie.encode(), f"{purpose}\n{text}".encode(), "sha256").hexdigest()
 
     def signed(self, signature: str, purpose: str, text: str = "") -> bool:
         return hmac.compare_digest(signature.encode(), self.sign(purpose, text).encode())

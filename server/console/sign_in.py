@@ -35,7 +35,8 @@ def sign_in(visit: Visit) -> Response:
 
 
 @pages.page("POST", "/sign-out")
-def sign_out(_: Visit) -> Response:
+def sign_out(visit: Visit) -> Response:
+    visit.session.end(visit.connection)
     response = redirect(link("/sign-in"))
     response.delete_cookie(COOKIE, path=ROOT)
     return response

@@ -333,6 +333,13 @@ CREATE TABLE tokens (
 
 CREATE UNIQUE INDEX tokens_in_use ON tokens (name) WHERE revoked_at IS NULL;
 
+-- Operators who are signed in to the console, by the hash of their cookie.
+CREATE TABLE sessions (
+    hash       bytea PRIMARY KEY,
+    token_hash bytea NOT NULL REFERENCES tokens,
+    ends_at    timestamptz NOT NULL
+);
+
 CREATE TABLE providers (
     name         text PRIMARY KEY,
     rate         float8 CHECK (rate > 0),  -- an operator's override of the workers' setting

@@ -43,3 +43,21 @@ BEGIN
     FROM sendonce.tokens
     WHERE hash = wanted AND revoked_at IS NULL;
 END $$;
+
+CREATE FUNCTION begin_session(token bytea, session bytea, lifetime interval) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER AS $$
+BEGIN
+    INSERT INTO sessions (hash, token_hash, ends_at)
+    SELECT session, hash, clock() + lifetime
+    FROM tokens
+    WHERE hash = token AND kind = 'operator' AND revoked_at IS NULL;
+    IF FOUND THEN
+        DELETE FROM sessions WHERE ends_at <= clock();
+    END IF;
+END $$;
+
+CREATE FUNCTION end_session(session bytea) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER AS $$
+BEGIN
+    DELETE FROM sessions WHERE hash = session;
+END $$;

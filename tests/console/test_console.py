@@ -1,7 +1,6 @@
 """The console in headless Chromium, and by plain HTTP. One file, so that they share a server."""
 
 import shutil
-import time
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -10,6 +9,7 @@ from sendonce.operations.tokens import Token, create_token, revoke_token
 from sendonce.sandbox.stack.processes import free_port, wait_until
 from sendonce.server.console.sessions import COOKIE, LIFETIME_SECONDS, Session
 from tests.console.conftest import MARKUP
+from tests.records import Records
 from tests.server.conftest import TESTER, Server
 
 FLAGS = [
@@ -80,14 +80,20 @@ def test_only_an_operators_token_signs_in(visit, db, tenant, operator_token):
     assert client.get("/tenants").url.path == "/console/sign-in"
 
 
-def test_a_session_cannot_be_altered_or_outlive_its_time(console, db, monkeypatch):
+def test_a_session_cannot_be_made_up_or_outlive_its_time(console, db):
     cookie = console.cookies[COOKIE]
-    name, end, rest = cookie.split(".", 2)
     assert Session.resume(db, cookie)
-    for altered in (f"{name}.{int(end) + 1}.{rest}", f"00.{end}.{rest}", "é", f"{cookie}é"):
-        assert Session.resume(db, altered) is None
-    later = time.time() + LIFETIME_SECONDS + 1
-    monkeypatch.setattr(time, "time", lambda: later)
+    stored = [row["hash"].hex() for row in db.execute("SELECT hash FROM sendonce.sessions")]
+    for made_up in (*stored, cookie[:-1], "é", f"{cookie}é"):
+        assert Session.resume(db, made_up) is None
+    with db.transaction(force_rollback=True):
+        Records(db).advance_clock(seconds=LIFETIME_SECONDS + 1)
+        assert Session.resume(db, cookie) is None
+
+
+def test_an_ended_session_is_of_no_use_to_whoever_copied_its_cookie(console, db):
+    cookie = console.cookies[COOKIE]
+    Session.resume(db, cookie).end(db)
     assert Session.resume(db, cookie) is None
 
 
