@@ -110,9 +110,7 @@ class AttachmentStore:
         try:
             from obstore.store import LocalStore, S3Store
         except ImportError:
-            raise ImportError(
-                "Stored attachments need obstore, or the extra [attachments]."
-            ) from None
+            raise ImportError("Stored attachments need the extra [attachments]: obstore.") from None
 
         if directory := self._directory():
             return LocalStore(directory)
