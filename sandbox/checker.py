@@ -4,14 +4,16 @@ Run it once the mail has had time to drain, because whatever is still open count
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, fields
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import psycopg
 
-from .provider.client import Accepted, SandboxProvider
+from .provider.client import LoggedRequest, SandboxProvider
+from .timing import Start, Terms, find_over_budget, find_stale
 
 _OPEN_STATES = ("queued", "attempting")
 _ROWS_PER_FETCH = 10_000
@@ -24,18 +26,32 @@ class Application(NamedTuple):
     rolled_back: set[str]
 
 
+class Copy(Protocol):
+    """A row of a provider's ledger."""
+
+    id: str
+    notification_id: str | None
+    at: float
+
+
+class Provider(Protocol):
+    def ledger(self) -> Sequence[Copy]: ...
+
+
 class Status(NamedTuple):
     id: str
     state: str
     reason: str | None
     in_doubt: bool
     provider_message_id: str | None
+    tenant: str = "default"
 
 
 class Event(NamedTuple):
     notification_id: str
     event: str
     detail: dict[str, Any]
+    at: datetime | None = None
 
 
 @dataclass(frozen=True)
@@ -48,12 +64,15 @@ class Faults:
     duplicated: set[str]
     # Includes mail with no record at all: an application can die before it notes a rollback.
     sent_though_rolled_back: set[str]
+    # These two are None, and not counted, when there are no `Terms` to judge them by.
+    stale: set[str] | None
+    over_budget: set[str] | None
     stuck: set[str]
     # The final state does not follow from the timeline, or the other records contradict it.
     unexplained: set[str]
 
     def counts(self) -> dict[str, int]:
-        return {field.name: len(getattr(self, field.name)) for field in fields(self)}
+        return {name: len(ids) for name, ids in vars(self).items() if ids is not None}
 
 
 @dataclass(frozen=True)
@@ -62,6 +81,7 @@ class Verdict:
     rolled_back: int
     accepted_by_provider: int
     states: Counter[str]
+    reasons: Counter[str]
     in_doubt: int
     paths: Counter[str]  # By the `via` of each notification's first attempt.
     faults: Faults
@@ -94,32 +114,45 @@ class _Story:
                 self.ending = (detail["state"], detail.get("reason"), detail["in_doubt"])
 
 
-def check(application: Application, database_url: str, provider: SandboxProvider) -> Verdict:
-    """Read the two views and the provider's ledger, and compare them with the application's."""
+def check(
+    application: Application, database_url: str, *providers: Provider, terms: Terms | None = None
+) -> Verdict:
+    """Read the two views and the providers' records, and compare them with the application's."""
     with psycopg.connect(database_url) as connection:
         # Both views show one moment, and the ledger a later one: it holds all they call accepted.
         connection.isolation_level = psycopg.IsolationLevel.REPEATABLE_READ
         statuses = list(map(Status._make, _rows(connection, "statuses")))
         events = map(Event._make, _rows(connection, "events"))
-        return compare(application, provider.ledger(), statuses, events)
+        ledger = [copy for provider in providers for copy in provider.ledger()]
+        logs = [one.requests() for one in providers if terms and isinstance(one, SandboxProvider)]
+        requests = (request for log in logs for request in log)
+        return compare(application, ledger, statuses, events, terms, requests)
 
 
 def compare(
     application: Application,
-    ledger: Iterable[Accepted],
+    ledger: Iterable[Copy],
     statuses: Iterable[Status],
     events: Iterable[Event],
+    terms: Terms | None = None,
+    requests: Iterable[LoggedRequest] = (),
 ) -> Verdict:
     """`events` are in the order they happened. Each record is read once."""
+    known = {status.id: status for status in statuses}
+    arrivals = [(request.idempotency_key, request.at) for request in requests]
     copies: dict[str, list[str]] = {}
     for mail in ledger:
         copies.setdefault(mail.notification_id or mail.id, []).append(mail.id)
+        arrivals.append((mail.notification_id, mail.at))
     stories: defaultdict[str, _Story] = defaultdict(_Story)
-    for notification_id, event, detail in events:
+    starts: list[Start] = []
+    for notification_id, event, detail, at in events:
         stories[notification_id].add(event, detail)
+        if event == "attempt.started" and at and notification_id in known:
+            tenant = known[notification_id].tenant
+            starts.append(Start(at.timestamp(), notification_id, tenant, detail["provider"]))
 
     committed = application.committed
-    known = {status.id: status for status in statuses}
     called_accepted = {status.id for status in known.values() if status.state == "accepted"}
     stuck = {status.id for status in known.values() if status.state in _OPEN_STATES}
     faults = Faults(
@@ -128,6 +161,8 @@ def compare(
             sent for sent, ids in copies.items() if len(ids) > 1 + stories[sent].risks_accepted
         },
         sent_though_rolled_back=copies.keys() - committed,
+        stale=find_stale(terms, starts, arrivals) if terms else None,
+        over_budget=find_over_budget(terms, starts) if terms else None,
         stuck=stuck,
         unexplained={
             closed
@@ -142,6 +177,7 @@ def compare(
         rolled_back=len(application.rolled_back - committed),
         accepted_by_provider=sum(map(len, copies.values())),
         states=Counter(status.state for status in known.values()),
+        reasons=Counter(status.reason for status in known.values() if status.reason),
         in_doubt=sum(status.in_doubt for status in known.values()),
         paths=Counter(story.first_path for story in stories.values() if story.first_path),
         faults=faults,

@@ -1,3 +1,3 @@
-SELECT notification_id::text, event, detail
+SELECT notification_id::text, event, detail, at
 FROM sendonce.timeline
 ORDER BY sequence

@@ -1,0 +1,76 @@
+"""The checker's questions about time: what started too late, and what started too fast.
+
+Times are epoch seconds, so the application, Postgres and the providers must share a clock.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+
+class Start(NamedTuple):
+    at: float
+    notification_id: str
+    tenant: str
+    provider: str
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What the application and the operator asked for, by their own records."""
+
+    lease_seconds: float = 30
+    # These four are by notification ID.
+    expires_at: Mapping[str, float] = field(default_factory=dict)
+    cancelled_at: Mapping[str, float] = field(default_factory=dict)  # Seen to have committed.
+    revoked_at: Mapping[str, float] = field(default_factory=dict)
+    denied_at: Mapping[str, float] = field(default_factory=dict)  # The first check after that.
+    # The most starts in a second. For a tenant that is its rate plus its burst.
+    tenant_limits: Mapping[str, float] = field(default_factory=dict)
+    provider_limits: Mapping[str, float] = field(default_factory=dict)
+    # When a worker was suspended, and until when. It may have been about to write a request.
+    freezes: Sequence[tuple[float, float]] = ()
+
+
+def find_stale(
+    terms: Terms, starts: Iterable[Start], arrivals: Iterable[tuple[str | None, float]]
+) -> set[str]:
+    """`arrivals` are the requests that providers saw, as notification ID and time."""
+    # An access check happens inside a lease, so a grant cannot serve a start later than this.
+    grants_end = {mail: at + terms.lease_seconds for mail, at in terms.revoked_at.items()}
+    cutoffs: dict[str, float] = {}
+    for times in (terms.expires_at, terms.cancelled_at, terms.denied_at, grants_end):
+        for mail, at in times.items():
+            cutoffs[mail] = min(at, cutoffs.get(mail, at))
+
+    started_late = {mail for at, mail, *_ in starts if mail in cutoffs and at > cutoffs[mail]}
+    return started_late | {
+        mail
+        for mail, at in arrivals
+        if mail and mail in cutoffs and at > _last_fair_arrival(terms, cutoffs[mail])
+    }
+
+
+def find_over_budget(terms: Terms, starts: Iterable[Start]) -> set[str]:
+    """The mail whose start was one too many for the second that ends with it."""
+    spent: defaultdict[tuple[str, str], list[float]] = defaultdict(list)
+    over = set()
+    for start in sorted(starts):
+        for budget, limit in (
+            (("tenant", start.tenant), terms.tenant_limits.get(start.tenant)),
+            (("provider", start.provider), terms.provider_limits.get(start.provider)),
+        ):
+            if limit is None:
+                continue
+            earlier, most = spent[budget], max(1, int(limit))
+            if len(earlier) >= most and round(start.at - earlier[-most], 6) < 1:
+                over.add(start.notification_id)
+            earlier.append(start.at)
+    return over
+
+
+def _last_fair_arrival(terms: Terms, cutoff: float) -> float:
+    latest = cutoff + terms.lease_seconds
+    thaws = [ended for began, ended in terms.freezes if began <= latest]
+    return max([cutoff, *thaws]) + terms.lease_seconds
