@@ -1,0 +1,36 @@
+"""Breaks the real stack under load, heals it, and counts what became of the mail."""
+
+import argparse
+import sys
+import time
+from pathlib import Path
+
+from .campaign import run_campaign
+from .plan import Plan
+from .report import show
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="./dev chaos", description=__doc__)
+    parser.add_argument("--seed", type=int, required=True, help="decides the order of the faults")
+    parser.add_argument("--notifications", type=int, default=Plan.notifications)
+    parser.add_argument("--faults", type=int, default=Plan.faults)
+    parser.add_argument("--minutes", type=float, default=Plan.minutes, help="of load and faults")
+    parser.add_argument("--drain-seconds", type=float, default=Plan.drain_seconds, help="at most")
+    parser.add_argument(
+        "--stream-only", action="store_true", help="the sweep recovers nothing; no slot is dropped"
+    )
+    plan = Plan(**vars(parser.parse_args()))
+    if not (plan.notifications > 0 and plan.minutes > 0 and plan.faults >= 0):
+        parser.error("--notifications and --minutes must be above 0, and --faults at least 0")
+
+    variant = "-stream-only" if plan.stream_only else ""
+    folder = Path("chaos-runs", f"{time.strftime('%Y%m%d-%H%M%S')}-seed-{plan.seed}{variant}")
+    print(f"Logs and report.json go to {folder}", flush=True)
+    report = run_campaign(plan, folder.resolve())
+    show(report)
+    return 1 if report["problems"] else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,35 @@
+"""A brief campaign, on a stack of its own."""
+
+from collections import Counter
+
+import pytest
+
+from bench.chaos.campaign import run_campaign
+from bench.chaos.plan import Plan
+
+
+def planned(plan):
+    return Counter(kind for lane in plan.schedule().values() for _, kind in lane)
+
+
+def test_a_full_plan_repeats_from_its_seed_and_has_three_of_each_kind():
+    plan = Plan(seed=1)
+    assert plan.schedule() == Plan(seed=1).schedule() != Plan(seed=2).schedule()
+    assert planned(plan).total() == 200
+    assert all(planned(plan)[kind] >= 3 for kind in plan.kinds)
+    assert "drop_slot" not in planned(Plan(seed=1, stream_only=True))
+
+
+@pytest.mark.timeout(480)
+def test_the_promises_hold_through_each_kind_of_fault(tmp_path):
+    kinds = Plan(seed=1).kinds
+    plan = Plan(seed=1, notifications=4000, faults=len(kinds), minutes=0.6)
+    report = run_campaign(plan, tmp_path)
+
+    assert report["problems"] == []
+    assert report["broken"].keys() >= {"lost", "duplicated", "stale", "over_budget", "stuck"}
+    # On a slow machine a provider can stay paused until the end, and so miss its last faults.
+    assert all(line.endswith("no request met it") for line in report["failed_injections"])
+    assert report["faults"] >= len(kinds) / 2
+    assert report["states"].keys() >= {"accepted", "cancelled", "expired"}
+    assert report["rolled_back"] > 0
