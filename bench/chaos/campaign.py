@@ -27,7 +27,7 @@ def run_campaign(plan: Plan, folder: Path) -> dict[str, Any]:
     with ExitStack() as cleanup:
         stage = Stage(plan, folder, cleanup)
         cleanup.callback(_keep_logs, stage, folder)
-        topic = Topic(stage.stack.kafka.brokers)
+        topic = cleanup.enter_context(closing(Topic(stage.stack.kafka.brokers)))
         faults = Faults(plan, stage, topic)
         load = cleanup.enter_context(closing(Load(plan, stage)))
         began = time.monotonic()

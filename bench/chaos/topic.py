@@ -34,6 +34,9 @@ class Topic:
             }
         )
 
+    def close(self) -> None:
+        self._observer.close()
+
     def note_progress(self) -> dict[int, int]:
         offsets = {at.partition: at.offset for at in self._observer.committed(_partitions(), 2)}
         self.progress.append((time.time(), offsets))
