@@ -14,7 +14,7 @@ COMMANDS = {
     "stack": ("Try", "sandbox:stack", "Run an empty local stack, set up, until Ctrl-C."),
     "setup": ("Run", "setup:setup", "Make the schema, topics and connector. Safe to repeat."),
     "worker": ("Run", "worker:worker", "Send mail until stopped."),
-    "serve": ("Run", "serve:serve", "Serve the HTTP API until stopped."),
+    "serve": ("Run", "serve:serve", "Serve the HTTP API, webhooks and the console."),
     "doctor": ("Run", "doctor:doctor", "Check every stage, and say how to fix what is wrong."),
     "teardown": ("Run", "setup:teardown", "Remove the connector and its slot. Keeps all mail."),
     "send": ("Mail", "send:send", "Enqueue one email."),

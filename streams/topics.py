@@ -4,13 +4,13 @@ import time
 from datetime import timedelta
 from typing import Literal, cast
 
-from confluent_kafka import ConsumerGroupTopicPartitions, KafkaError, KafkaException, TopicPartition
+from confluent_kafka import KafkaError, KafkaException, TopicPartition
 from confluent_kafka.admin import AdminClient, OffsetSpec  # pyright: ignore[reportPrivateImportUsage]
 from confluent_kafka.cimpl import NewTopic
 
 from ..store.errors import OperatorError
 from ..store.settings import Names
-from .clients import TIMEOUT_SECONDS, admin_client, partitions_of
+from .clients import TIMEOUT_SECONDS, admin_client, lone_reader, partitions_of
 from .settings import KafkaSettings
 
 _BROKER_DEFAULT = -1
@@ -66,9 +66,9 @@ def consumer_lag(settings: KafkaSettings, names: Names) -> int:
 def lag_by_partition(settings: KafkaSettings, names: Names) -> dict[int, int]:
     with admin_client(settings) as (admin, cluster):
         partitions = partitions_of(cluster, names.notifications_topic)
-        group = ConsumerGroupTopicPartitions(names.consumer_group, partitions)
-        answers = admin.list_consumer_group_offsets([group], request_timeout=TIMEOUT_SECONDS)
-        committed = answers[names.consumer_group].result().topic_partitions
+        # The admin client can ask this too, but aborts the process if the broker dies meanwhile.
+        with lone_reader(settings, names.consumer_group) as reader:
+            committed = reader.committed(partitions, timeout=TIMEOUT_SECONDS)
         first = offsets_at(admin, partitions, "start")
         end = offsets_at(admin, partitions, "end")
     # A partition with no commit reports a negative offset.
