@@ -11,6 +11,7 @@ class Repeating:
 
     def __init__(self, step: Callable[[], object], pause: float) -> None:
         self.errors: Counter[str] = Counter()
+        self.successes = 0
         self._step = step
         self._pause = pause
         self._ending = threading.Event()
@@ -28,5 +29,6 @@ class Repeating:
         while not self._ending.wait(self._pause):
             try:
                 self._step()
+                self.successes += 1
             except Exception as error:
                 self.errors[f"{self._step.__name__}: {type(error).__name__}"] += 1

@@ -53,6 +53,8 @@ def run_campaign(plan: Plan, folder: Path) -> dict[str, Any]:
         report = judge(plan, stage, load, faults, topic, folder)
 
         report |= {"seconds": seconds, "application_errors": loading.errors + replaying.errors}
+        if not replaying.successes:
+            report["problems"].append("no replay could be run")
         if not drained:
             report["problems"].append("the mail or the topic did not drain")
         if report["committed"] < plan.notifications:

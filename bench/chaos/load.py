@@ -6,6 +6,7 @@ import time
 from datetime import UTC, datetime, timedelta
 
 import psycopg
+from pydantic import SecretStr
 
 from sendonce.operations.dead_letters import Selection
 from sendonce.operations.decision import Decision
@@ -64,7 +65,7 @@ class Load:
 
     def replay(self) -> None:
         """`decide` passes over mail in doubt, so no duplicate is ever excused."""
-        with connect(self._stage.installation.database_url) as connection:
+        with connect(SecretStr(self._stage.installation.database_url)) as connection:
             tally = decide(connection, "replay", Selection(), Decision("chaos", "try again"))
         self.replayed += tally.done
 

@@ -1,6 +1,7 @@
 """The stand-in SMTP server, in this process so that a campaign sees each fault strike."""
 
 import asyncio
+import logging
 import ssl
 import threading
 import time
@@ -12,6 +13,9 @@ from sendonce.sandbox.smtp.certificate import make_certificate
 from sendonce.sandbox.smtp.faults import FAULTS, Injection
 from sendonce.sandbox.smtp.server import PASSWORD, USER, Accepted, Server
 from sendonce.sandbox.stack.processes import LOOPBACK, free_port
+
+# asyncio warns at the end of every TLS connection that the server reads as a stream.
+logging.getLogger("asyncio").setLevel(logging.ERROR)
 
 
 @dataclass
