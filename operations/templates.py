@@ -83,12 +83,16 @@ class TemplateMoves:
         for template_id, ids in by_template.items():
             template = self._template(template_id)
             # Row by row, as one mail's data can be megabytes.
-            for row in self._connection.cursor().stream(_QUERIES["data"], {"ids": ids}):
-                try:
-                    template.render(row["data"])
-                except Unsendable as problem:
-                    self.failures += 1
-                    self.first_failure = self.first_failure or problem.note
+            with self._connection.transaction():
+                for row in self._connection.cursor().stream(_QUERIES["data"], {"ids": ids}):
+                    self._try_rendering(template, row["data"])
+
+    def _try_rendering(self, template: Template, data: str | None) -> None:
+        try:
+            template.render(data)
+        except Unsendable as problem:
+            self.failures += 1
+            self.first_failure = self.first_failure or problem.note
 
     def _template(self, template_id: int) -> Template:
         if template_id not in self._templates:

@@ -4,6 +4,7 @@ from typing import Any
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
+from psycopg.pq import TransactionStatus
 from psycopg.rows import DictRow, dict_row
 from pydantic import SecretStr
 
@@ -23,6 +24,14 @@ _DEFAULTS = {
 }
 
 
+class _ReadCommittedConnection(Connection):
+    def execute(self, *arguments: Any, **options: Any) -> psycopg.Cursor[DictRow]:
+        if self.info.transaction_status != TransactionStatus.IDLE:
+            return super().execute(*arguments, **options)
+        with self.transaction():
+            return super().execute(*arguments, **options)
+
+
 def connection_options(url: SecretStr) -> dict[str, Any]:
     try:
         given = conninfo_to_dict(url.get_secret_value())
@@ -38,8 +47,21 @@ def connection_options(url: SecretStr) -> dict[str, Any]:
 
 def connect(url: SecretStr) -> Connection:
     """Open an autocommit connection. Wrap every change in `connection.transaction()`."""
+    return _open(Connection, url)
+
+
+def connect_read_committed(url: SecretStr) -> Connection:
+    """Like `connect`, but a statement outside a transaction is READ COMMITTED too.
+
+    It would otherwise take the database's default, and even a read, if serializable, can abort an
+    application's transaction that enqueues.
+    """
+    return _open(_ReadCommittedConnection, url)
+
+
+def _open(kind: type[Connection], url: SecretStr) -> Connection:
     try:
-        connection = Connection.connect(**connection_options(url), row_factory=dict_row)
+        connection = kind.connect(**connection_options(url), row_factory=dict_row)
     except psycopg.OperationalError as error:
         raise OperatorError(f"Cannot connect to the database: {error}") from None
     # The database's default may be stricter, and then our locks would not show fresh rows.

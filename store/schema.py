@@ -7,7 +7,7 @@ from typing import Any, cast
 import psycopg
 from psycopg import sql
 
-from .connection import Connection, connect, connection_options
+from .connection import Connection, connect, connect_read_committed, connection_options
 from .errors import OperatorError
 from .locks import retry_while_held
 from .queries import named_queries, read_sql
@@ -114,7 +114,7 @@ def is_streaming(connection: Connection) -> bool:
 
 def open_installation(settings: StoreSettings) -> Connection:
     """Connect, and refuse a database that is not set up or that belongs to another namespace."""
-    connection = connect(settings.database_url)
+    connection = connect_read_committed(settings.database_url)
     try:
         require_installed(connection, settings.namespace)
     except BaseException:

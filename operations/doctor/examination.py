@@ -6,7 +6,7 @@ from contextlib import ExitStack
 
 from ...connectors.settings import ConnectorSettings
 from ...consumers.settings import DeliverySettings
-from ...store.connection import Connection, connect
+from ...store.connection import Connection, connect_read_committed
 from ...store.errors import OperatorError
 from ...store.settings import StoreSettings
 from ...streams.settings import KafkaSettings
@@ -27,7 +27,7 @@ def examine(
     """It blocks, and runs an event loop of its own: from async code, call it in a thread."""
     with ExitStack() as cleanup:
         try:
-            connection = cleanup.enter_context(connect(store.database_url))
+            connection = cleanup.enter_context(connect_read_committed(store.database_url))
             reached = ok("database", f"Postgres {connection.info.server_version // 10_000}.")
         except OperatorError as error:
             connection = None

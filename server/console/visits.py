@@ -15,7 +15,7 @@ from starlette.responses import Response
 
 from ...operations.decision import Decision
 from ...outbox.model import MEGABYTE
-from ...store.connection import Connection, connect
+from ...store.connection import Connection, connect_read_committed
 from ...store.errors import OperatorError, describe
 from ..problems import Problem
 from ..resources import resources_of
@@ -53,7 +53,8 @@ class Visit:
     @cached_property
     def connection(self) -> Connection:
         try:
-            return self._cleanup.enter_context(connect(self.resources.store.database_url))
+            url = self.resources.store.database_url
+            return self._cleanup.enter_context(connect_read_committed(url))
         except OperatorError:
             # Its text names hosts and logins, and this visitor is not known yet.
             raise Refusal(503, "The database is out of reach", _NO_DATABASE) from None

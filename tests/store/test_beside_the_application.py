@@ -5,7 +5,9 @@ import pytest
 from structlog.testing import capture_logs
 
 from sendonce.consumers.providers.contract import Outcome, Result
+from sendonce.operations.notifications import look_up
 from sendonce.store.connection import connect
+from sendonce.store.schema import open_installation
 from tests.delivery.workers import run_together
 from tests.records import Records
 
@@ -73,6 +75,19 @@ def test_a_workers_reads_abort_no_serializable_transaction(application, worker, 
     Records(application).enqueue()
     application.execute("COMMIT")
     assert records.states() == {"accepted": 1, "queued": 1}
+
+
+@pytest.mark.usefixtures("serializable_by_default")
+def test_an_operators_reads_abort_no_serializable_transaction(application, store, records, db):
+    db.execute("CREATE TABLE prices AS SELECT 1 AS price")
+    application.execute("BEGIN ISOLATION LEVEL SERIALIZABLE")
+    application.execute("SELECT * FROM prices")
+    db.execute("BEGIN ISOLATION LEVEL SERIALIZABLE; UPDATE prices SET price = 2; COMMIT")
+    with open_installation(store) as operator:
+        assert look_up(operator, "ORDER-42:receipt") == []
+    Records(application).enqueue()
+    application.execute("COMMIT")
+    assert records.states() == {"queued": 1}
 
 
 def test_a_database_error_is_logged_by_its_code_alone(worker, records, db):
