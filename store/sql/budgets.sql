@@ -1,13 +1,16 @@
 -- Tenant and provider budgets: how much room each has now, and spending it.
 
+-- A client that freezes inside its transaction must not keep the locks that workers wait for.
+CREATE FUNCTION limit_idling() RETURNS text
+LANGUAGE sql
+RETURN set_config('idle_in_transaction_session_timeout', '2s', true);
+
 -- One lock covers every meter and lane. Read them in a later statement than this one, so that
 -- what committed during the wait is seen. Whoever holds it never waits for a notification's row.
 CREATE FUNCTION lock_budgets() RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
-    -- A client that freezes inside its transaction must not stop all mail.
-    SET LOCAL idle_in_transaction_session_timeout = '2s';
-    PERFORM pg_advisory_xact_lock(1936027236, 1);
+    PERFORM limit_idling(), pg_advisory_xact_lock(1936027236, 1);
 END $$;
 
 CREATE TYPE step AS ENUM ('claim', 'start');

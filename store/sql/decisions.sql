@@ -14,6 +14,7 @@ DECLARE
         SELECT n FROM notifications AS n WHERE id = ANY (ids) ORDER BY id FOR NO KEY UPDATE
     );
 BEGIN
+    PERFORM limit_idling();
     RETURN ARRAY(
         SELECT (n.id, CASE
             WHEN action <> 'replay' THEN 'done'

@@ -27,6 +27,7 @@ DECLARE
         WHERE state IN ('queued', 'attempting', 'quarantined')
     );
 BEGIN
+    PERFORM limit_idling();
     cancelled := cardinality(pending);
     emptied := count(*) FROM contents WHERE id = ANY (ids);
     IF dry_run THEN

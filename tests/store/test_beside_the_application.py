@@ -90,6 +90,23 @@ def test_an_operators_reads_abort_no_serializable_transaction(application, store
     assert records.states() == {"queued": 1}
 
 
+@pytest.mark.parametrize(
+    "command",
+    [
+        "erase_mail(%s::uuid[], true, 'ops', NULL)",
+        "decide_dead_letters('replay', %s::uuid[], now(), false, true, 'ops', NULL)",
+    ],
+)
+def test_an_operator_who_freezes_holds_up_no_result(application, worker, records, command):
+    mail = records.enqueue()
+    [lease] = worker.claim()
+    application.execute("BEGIN")
+    application.execute(f"SELECT sendonce.{command}", [[mail]])
+    worker.record(lease, worker.send(lease))
+    assert records.outcome(mail) == ("accepted", None)
+    application.close()
+
+
 def test_a_database_error_is_logged_by_its_code_alone(worker, records, db):
     records.enqueue(key="marker")
     db.execute("ALTER TABLE sendonce.contents ADD CHECK (provider_note IS NULL)")
