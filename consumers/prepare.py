@@ -17,6 +17,8 @@ from .templates import Template
 _TEMPLATES_KEPT = 256
 # Below the dispatcher's bytes in flight, or no claim would ever have room for the mail.
 _LARGEST_SIZE = 60_000_000
+# How far a rendered template may outgrow its claim. Within it, nothing is rendered twice.
+_RENDERING_SLACK = 256 * 1024
 # While the store is away, only one mail in this many seconds waits for it in a worker's slot.
 _STORE_REST_SECONDS = 1.0
 
@@ -43,6 +45,9 @@ class Preparer:
         try:
             if "subject" not in email:
                 rendered = (await self._template(lease)).render(lease.data)
+                size = sum(len(part.encode()) for part in rendered.values())
+                if size > lease.heavy_bytes + _RENDERING_SLACK:
+                    return _claim_again(lease, size)
                 email = {**email, **rendered}
             stored = None
             if "attachments" in email:
@@ -99,13 +104,17 @@ async def _fetch(
 ) -> dict[str, bytes] | Unsent:
     sizes = await stored_sizes(store, lease.tenant, digests)
     total = sum(sizes[digest] for digest in digests)
-    # Enqueue could only guess the size. The next claim makes room and time for the real one.
     held = total + total * 4 // 3  # As read, and again in base64.
     if min(inline_bytes + held, _LARGEST_SIZE) > lease.heavy_bytes:
-        size = min(lease.heavy_bytes + held, _LARGEST_SIZE)
-        return Unsent("released", "larger_than_claimed", size=size)
+        return _claim_again(lease, held)
 
     return {
         digest: await read_verified(store, lease.tenant, digest, size)
         for digest, size in sizes.items()
     }
+
+
+def _claim_again(lease: Lease, more_bytes: int) -> Unsent:
+    """Enqueue could only guess the size. The next claim makes room and time for the real one."""
+    size = min(lease.heavy_bytes + more_bytes, _LARGEST_SIZE)
+    return Unsent("released", "larger_than_claimed", size=size)

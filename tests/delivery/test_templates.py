@@ -72,6 +72,19 @@ def test_what_cannot_be_rendered_is_quarantined_unsent(push, records, worker, se
     assert sent() == []
 
 
+def test_a_large_rendering_counts_against_a_workers_memory(push, records, worker, provider, sent):
+    push("{{ 'x' * count }}")
+    provider.inject("server_error")
+    mail = records.enqueue(email=templated(count=1_000_000))
+    worker.run()
+    assert records.attempt_outcomes(mail) == ["unknown"]
+
+    records.advance_clock(minutes=1)
+    assert worker.claim(free_bytes=999_999) == []
+    worker.run()
+    assert sent() == [mail]
+
+
 @pytest.mark.parametrize("source", ["{{ a ", "{{ a|odd }}", "{% include 'footer' %}"])
 def test_a_source_that_can_never_render_is_refused(source):
     with pytest.raises(Unsendable):
