@@ -164,7 +164,8 @@ class Claims:
         if result.note is not None:
             row["note"] = _storable(result.note)
         if isinstance(result, Result):
-            row["provider"] = lease.provider
+            # Only a result that names its provider can pause it.
+            row["provider"] = None if result.recipient_only else lease.provider
             if result.refused:
                 row["refused"] = result.refused
             if result.provider_message_id is not None:

@@ -6,6 +6,8 @@ from typing import Protocol
 
 from ..message import Message
 
+MAX_NOTE_CHARACTERS = 1000
+
 
 class Outcome(StrEnum):
     ACCEPTED = "accepted"
@@ -25,6 +27,8 @@ class Result:
     retry_after_seconds: float | None = None
     # With BLOCKED: only this mail's sender domain is refused, and the credential still works.
     domain_only: bool = False
+    # With TRANSIENT: a recipient was put off, which says nothing about the provider's health.
+    recipient_only: bool = False
     # With UNKNOWN: repeating the request cannot settle the doubt, so a person must.
     needs_decision: bool = False
     # The provider's prose. It often quotes an address, so it is kept with the content.

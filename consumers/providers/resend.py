@@ -5,9 +5,9 @@ import hashlib
 import httpx
 
 from ..message import Message, Unsendable, one_line
-from .contract import Outcome, Result
+from .contract import MAX_NOTE_CHARACTERS, Outcome, Result
 from .http_connection import ReplyTooLarge
-from .resend_reply import MAX_NOTE_CHARACTERS, read_lookup_reply, read_reply
+from .resend_reply import read_lookup_reply, read_reply
 from .resend_request import request_body
 from .settings import ResendSettings
 from .transport import NOT_SENT, TOTAL_SECONDS, HttpTransport, raw_body

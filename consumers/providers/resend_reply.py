@@ -7,10 +7,8 @@ import httpx
 import orjson
 
 from ..message import one_line
-from .contract import Outcome, Result
+from .contract import MAX_NOTE_CHARACTERS, Outcome, Result
 from .retry_after import retry_after_seconds
-
-MAX_NOTE_CHARACTERS = 1000
 
 # The ID becomes evidence, so nothing that could be prose or an address passes for one.
 _MESSAGE_ID = re.compile(r"[A-Za-z0-9_-]{1,128}")

@@ -15,8 +15,7 @@ from aiosmtplib import (
 )
 
 from ..message import Message, Unsendable, one_line
-from .contract import Outcome, Result
-from .resend_reply import MAX_NOTE_CHARACTERS
+from .contract import MAX_NOTE_CHARACTERS, Outcome, Result
 from .settings import SmtpSettings
 from .smtp_reply import Stage, queue_id, read_refusal, refuses_one_recipient
 

@@ -4,8 +4,7 @@ import re
 from enum import Enum, auto
 
 from ..message import one_line
-from .contract import Outcome, Result
-from .resend_reply import MAX_NOTE_CHARACTERS
+from .contract import MAX_NOTE_CHARACTERS, Outcome, Result
 
 
 class Stage(Enum):
@@ -60,7 +59,9 @@ def _classify(stage: Stage, code: int, text: str) -> Result:
     if code < 500:
         if _RATE.search(text):
             return Result(Outcome.THROTTLED, "rate_limited")
-        return Result(Outcome.TRANSIENT, "try_later")
+        # 450 is about a mailbox or its domain, and 452 about a full one or too many recipients.
+        recipient_only = stage is Stage.RECIPIENT and code in (450, 452)
+        return Result(Outcome.TRANSIENT, "try_later", recipient_only=recipient_only)
 
     match stage, code:
         case Stage.STARTTLS, _:
@@ -74,7 +75,7 @@ def _classify(stage: Stage, code: int, text: str) -> Result:
         case _ if stage is Stage.SENDER or _SENDER.search(text):
             return Result(Outcome.BLOCKED, "sender_refused", domain_only=True)
         case Stage.RECIPIENT, _ if _TOO_MANY_RECIPIENTS.search(text):
-            return Result(Outcome.TRANSIENT, "try_later")
+            return Result(Outcome.TRANSIENT, "try_later", recipient_only=True)
         case Stage.RECIPIENT, _ if _RELAY.search(text):
             return Result(Outcome.BLOCKED, "relay_denied")
         case Stage.RECIPIENT, _:

@@ -43,10 +43,11 @@ RETURN CASE
         )
     )
     WHEN result.outcome = 'throttled' THEN told_to_wait(result)
-    WHEN result.outcome = 'deferred'
-        THEN (0.5 + random() / 2) * least(greatest((moment - n.created_at) / 10, '1 s'), '1 min')
     -- Mail in doubt goes to the front of its lane. Rest it, or it would be every probe.
     WHEN result.outcome = 'blocked' AND n.in_doubt THEN '2 minutes'
+    -- Mail that is blocked again may itself be the cause, and must not undo every resumption.
+    WHEN result.outcome = 'deferred' OR result.outcome = 'blocked' AND n.reason = result.reason
+        THEN (0.5 + random() / 2) * least(greatest((moment - n.created_at) / 10, '1 s'), '1 min')
     ELSE '0'
 END;
 

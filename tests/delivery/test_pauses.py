@@ -115,3 +115,21 @@ def test_an_outage_at_the_default_rate(make_worker, records, provider, sent):
     records.pass_time(worker, steps=5, minutes=1)
     assert records.changes()[-1] == "provider.resumed"
     assert sent()
+
+
+def test_a_mail_that_is_always_blocked_does_not_undo_every_resumption(
+    worker, records, provider, sent
+):
+    provider.inject("bad_key", times=None, recipient="odd@mail.example")
+    records.enqueue("odd", {"to": ["odd@mail.example"]}, tenant="careless")
+    worker.run()
+    records.pass_time(worker, steps=1, minutes=10)
+
+    # Its second refusal rests it for at least 30 seconds. An operator ends the pause meanwhile.
+    records.db.execute("""SELECT sendonce.set_provider('main', '{"paused": false}', 'ops', NULL)""")
+    mails = []
+    for number in range(5):
+        mails.append(records.enqueue(f"other-{number}"))
+        worker.run()
+    assert sent() == sorted(mails)
+    assert records.changes()[-1] == "provider.resumed"

@@ -53,3 +53,15 @@ def test_a_killed_worker_leaves_in_doubt_only_what_had_a_connection(
     installation.start_worker()
     records.wait_for_states(accepted=96, quarantined=4)
     assert sorted(row.notification_id for row in smtp.ledger()) == sorted(mails)
+
+
+def test_one_tenants_deferred_recipients_pause_nobody(smtp, plain_settings, records, request):
+    plain_settings |= {"providers": {"main": smtp.settings()}}
+    reply = "450 4.1.2 Recipient address rejected: Domain not found"
+    smtp.inject("recipient_4xx", times=None, reply=reply, recipient="kim@typo.example")
+    mails = records.enqueue_many(12, email={"to": ["kim@typo.example"]}, tenant="careless")
+    request.getfixturevalue("installation").start_worker()
+    wait_until(lambda: all(records.details(one, "attempt.finished") for one in mails), "attempts")
+
+    records.wait_for(records.enqueue(tenant="careful"), "accepted")
+    assert records.db.execute("SELECT event FROM sendonce.changes").fetchall() == []
