@@ -32,7 +32,9 @@ SELECT json_build_object(
         SELECT
         FROM pg_locks
         JOIN pg_database ON pg_database.oid = database AND datname = current_database()
-        WHERE relation IN (to_regclass('sendonce.identities'), to_regclass('sendonce.cancellations'))
+        WHERE relation IN (
+                to_regclass('sendonce.identities'), to_regclass('sendonce.cancellations')
+            )
             AND mode = 'RowExclusiveLock'
             AND pid <> pg_backend_pid()
     ),
@@ -67,7 +69,8 @@ SELECT sendonce.push_template(%(name)s, %(subject)s, %(text)s, %(html)s, 'test k
 
 -- name: add_policy
 INSERT INTO sendonce.policies (name, version, priority, max_attempts, backoff, max_backoff, max_age)
-SELECT lower(sendonce.clean_name(%(name)s)), 1, priority, max_attempts, backoff, max_backoff, max_age
+SELECT
+    lower(sendonce.clean_name(%(name)s)), 1, priority, max_attempts, backoff, max_backoff, max_age
 FROM sendonce.policies
 WHERE name = 'default' AND version = 1
 ON CONFLICT DO NOTHING;
