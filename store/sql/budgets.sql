@@ -10,7 +10,7 @@ RETURN set_config('idle_in_transaction_session_timeout', '2s', true);
 CREATE FUNCTION lock_budgets() RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
-    PERFORM limit_idling(), pg_advisory_xact_lock(1936027236, 1);
+    PERFORM sendonce.limit_idling(), pg_advisory_xact_lock(1936027236, 1);
 END $$;
 
 CREATE TYPE step AS ENUM ('claim', 'start');
