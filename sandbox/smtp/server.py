@@ -96,7 +96,11 @@ class _Session:
                 self._say("\r\n".join([*lines, f"250 SIZE {MAX_MAIL_BYTES}"]))
             case "STARTTLS" if self._server.tls and self._awaits_tls:
                 self._say("220 Go ahead")
-                await self._writer.start_tls(self._server.tls)
+                try:
+                    await self._writer.start_tls(self._server.tls)
+                except AttributeError:
+                    # What asyncio raises when the client left during the handshake.
+                    raise EOFError from None
                 self._awaits_tls = False
             case "AUTH" if not self._awaits_tls:
                 if base64.b64decode(argument.partition(" ")[2]) != f"\0{USER}\0{PASSWORD}".encode():

@@ -49,7 +49,7 @@ def test_dead_letters_are_filtered_and_shown_without_content(cli, mail, records)
     assert listed("--policy", "BULK") == listed("--reason", "Invalid_Recipient") == {mistyped}
     assert listed("--until", "1h") == listed("--tenant", "acme", "--policy", "bulk") == set()
     assert "The newest 1 of 2" in cli.run("dlq", "list", "--limit", 1)
-    assert "1000000 " in cli.refusal("dlq", "list", "--limit", 10**20)
+    assert cli.refusal("dlq", "list", "--limit", 10**20).endswith(" 1000000")
     assert [row["count"] for row in cli.report("dlq", "list", "--by-reason")] == [1, 1]
 
     text = cli.run("dlq", "show", "ORDER-2")
