@@ -9,6 +9,7 @@ import orjson
 import structlog
 
 from ..outbox.access import signature, signing_key
+from ..store.log_budget import LogBudget
 from .claims import Lease, Unsent
 from .providers.transport import TOTAL_SECONDS, HttpTransport, raw_body
 from .settings import AccessSettings
@@ -18,7 +19,6 @@ log = structlog.get_logger()
 # After this many calls in a row with no answer, only one is made at a time.
 _SILENCES_BEFORE_PROBING = 5
 _LONGEST_WAIT_FOR_A_TURN = 2.0
-_REMINDER_SECONDS = 60
 
 
 class Authoriser:
@@ -32,7 +32,7 @@ class Authoriser:
         self._turns = asyncio.Semaphore(settings.concurrency if settings else 1)
         self._calls_under_way = 0
         self._silences = 0
-        self._reported_at = -float("inf")
+        self._log_budget = LogBudget(lines_per_minute=1)
 
     async def refusal(self, lease: Lease) -> Unsent | None:
         """None if the application allows the mail."""
@@ -88,8 +88,7 @@ class Authoriser:
                 return self._wait("access_check_unreadable")
 
     def _wait(self, reason: str, **detail: int) -> Unsent:
-        if time.monotonic() - self._reported_at > _REMINDER_SECONDS:
-            self._reported_at = time.monotonic()
+        if self._log_budget.allows(reason):
             log.warning("access.undecided", reason=reason, **detail)
         return Unsent("deferred", reason)
 

@@ -8,12 +8,13 @@ from dataclasses import dataclass
 
 import structlog
 
+from ..store.log_budget import LogBudget
+
 log = structlog.get_logger()
 
 # Debezium reads the WAL, so a record can arrive before its commit is visible to queries.
 _VISIBILITY_PATIENCE_SECONDS = 2.0
 _VISIBILITY_POLL_SECONDS = 0.05
-_REMINDER_SECONDS = 60
 
 
 @dataclass(slots=True)
@@ -30,7 +31,7 @@ class Intake:
     def __init__(self, wake: Callable[[], None]) -> None:
         self._wake = wake
         self._offers: dict[str, Offer] = {}
-        self._reported_at = -float("inf")
+        self._log_budget = LogBudget(lines_per_minute=1)
 
     def __len__(self) -> int:
         return len(self._offers)
@@ -56,7 +57,6 @@ class Intake:
             loop = asyncio.get_running_loop()
             loop.call_later(_VISIBILITY_POLL_SECONDS, self.add, notification_id, offer)
             return
-        if now - self._reported_at > _REMINDER_SECONDS:
-            self._reported_at = now
+        if self._log_budget.allows("unknown"):
             log.warning("stream.unknown_notification", notification_id=notification_id)
         offer.finish()

@@ -1,7 +1,6 @@
 """The database as a long-running process sees it: single statements, and outages ridden out."""
 
 import asyncio
-import time
 from collections.abc import Mapping
 from typing import Any, LiteralString
 
@@ -13,11 +12,11 @@ from pydantic import SecretStr
 
 from .connection import connection_options
 from .errors import describe
+from .log_budget import LogBudget
 
 log = structlog.get_logger()
 
 _MAX_CONNECTIONS = 6
-_REMINDER_SECONDS = 60
 _LONGEST_PAUSE_SECONDS = 1.0
 
 
@@ -28,7 +27,7 @@ class Database:
         self._options = connection_options(url)
         self._idle: list[psycopg.AsyncConnection] = []
         self._turns = asyncio.Semaphore(_MAX_CONNECTIONS)
-        self._reported_at = -float("inf")
+        self._log_budget = LogBudget(lines_per_minute=1)
         self._reported_unavailable = False
 
     async def call(self, query: LiteralString, parameters: Mapping[str, Any] | None = None) -> Any:
@@ -81,8 +80,6 @@ class Database:
         return connection
 
     def _report(self, error: psycopg.Error) -> None:
-        now = time.monotonic()
-        if now - self._reported_at > _REMINDER_SECONDS:
-            self._reported_at = now
+        if self._log_budget.allows("unavailable"):
             self._reported_unavailable = True
             log.error("database.unavailable", error=describe(error))

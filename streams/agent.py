@@ -9,10 +9,10 @@ from typing import Any
 import structlog
 from faust.types import Message
 
+from ..store.log_budget import LogBudget
 from ..store.settings import Names
 from .acks import Entry
 from .app import create_app
-from .logs import LogBudget
 from .records import Unreadable, read_notification_id
 from .settings import KafkaSettings
 

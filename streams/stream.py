@@ -6,9 +6,9 @@ import time
 import structlog
 
 from ..store.errors import OperatorError, describe
+from ..store.log_budget import LogBudget
 from ..store.settings import Names
 from .agent import Agent, Offer, SetAside
-from .logs import LogBudget
 from .metrics import note_lag
 from .settings import KafkaSettings
 from .topics import lag_by_partition
