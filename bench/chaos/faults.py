@@ -16,6 +16,7 @@ from .stage import NAMES, QUERIES, Stage
 from .topic import Topic
 
 _RETRY_SECONDS = 60
+_SMTP_PATIENCE_SECONDS = 15
 # These pause the provider at the first refusal, and each probe would use up one more.
 _BLOCKING = {"daily_quota", "monthly_quota", "bad_key", "unverified_domain", "rate_limit"}
 
@@ -76,10 +77,16 @@ class Faults:
                 self._stage.resend.inject(fault, times)
                 self._resend.append((fault, times))
             case ["smtp", fault]:
+                _insist(self._require_smtp_recovered, _SMTP_PATIENCE_SECONDS)
                 self._smtp.append(self._stage.smtp.inject(fault))
             case _:
                 _insist(getattr(self, f"_{kind}"))
                 self._struck.append(Struck(kind, time.time()))
+
+    def _require_smtp_recovered(self) -> None:
+        """Or each probe would meet the next fault, and the pause would outlast the campaign."""
+        if self._smtp and not self._stage.smtp.has_recovered_from(self._smtp[-1]):
+            raise RuntimeError("The server has accepted no mail since its last fault.")
 
     def _kill_broker(self) -> None:
         with self._broker:

@@ -58,6 +58,10 @@ class MailServer:
         self._server.injections.append(injection)
         return injection
 
+    def has_recovered_from(self, injection: WatchedInjection) -> bool:
+        ledger, struck_at = self._server.ledger, injection.struck_at
+        return bool(struck_at and ledger and ledger[-1].at > struck_at)
+
     def prompt_waiting_faults(self) -> None:
         """Only a new connection meets a greeting or a login."""
         stages = {FAULTS[one.fault][0] for one in self._server.injections if one.times}

@@ -47,7 +47,8 @@ class Server:
         with contextlib.suppress(OSError, EOFError, ValueError, asyncio.LimitOverrunError):
             await _Session(self, reader, writer).run()
         self._writers.discard(writer)
-        writer.close()
+        if writer.transport:
+            writer.close()
 
     def clear_faults(self) -> None:
         self.injections.clear()
@@ -56,7 +57,9 @@ class Server:
 
     def drop_connections(self) -> None:
         for writer in self._writers:
-            writer.transport.abort()
+            # None for a moment, if its client left during the TLS handshake.
+            if writer.transport:
+                writer.transport.abort()
 
     def reset(self) -> None:
         self.clear_faults()

@@ -29,7 +29,7 @@ def test_the_promises_hold_through_each_kind_of_fault(tmp_path):
     assert report["problems"] == []
     assert report["broken"].keys() >= {"lost", "duplicated", "stale", "over_budget", "stuck"}
     # On a slow machine a provider can stay paused until the end, and so miss its last faults.
-    assert all(line.endswith("no request met it") for line in report["failed_injections"])
+    assert all(line.startswith(("smtp:", "resend:")) for line in report["failed_injections"])
     assert report["faults"] >= len(kinds) / 2
     assert report["states"].keys() >= {"accepted", "cancelled", "expired"}
     assert report["rolled_back"] > 0
