@@ -16,7 +16,9 @@ from .stage import NAMES, QUERIES, Stage
 from .topic import Topic
 
 _RETRY_SECONDS = 60
-_SMTP_PATIENCE_SECONDS = 15
+# More mails than one fault spoils.
+_SIGN_OF_LIFE = 50
+_RECOVERY_SECONDS = 15
 # These pause the provider at the first refusal, and each probe would use up one more.
 _BLOCKING = {"daily_quota", "monthly_quota", "bad_key", "unverified_domain", "rate_limit"}
 
@@ -36,6 +38,7 @@ class Faults:
         self._struck: list[Struck] = []
         self._failed: list[str] = []
         self._resend: list[tuple[str, int]] = []
+        self._accepted_at_last_fault = 0
         self._smtp: list[WatchedInjection] = []
         # A rewind keeps every worker down, and would wait for a broker that is down too.
         self._broker = threading.Lock()
@@ -74,17 +77,23 @@ class Faults:
         match kind.split(":"):
             case ["resend", fault]:
                 times = 1 if fault in _BLOCKING else self._dice.choice([1, 3, 8])
+                _insist(self._require_resend_recovered, _RECOVERY_SECONDS)
                 self._stage.resend.inject(fault, times)
+                self._accepted_at_last_fault = self._stage.resend.accepted_count()
                 self._resend.append((fault, times))
             case ["smtp", fault]:
-                _insist(self._require_smtp_recovered, _SMTP_PATIENCE_SECONDS)
+                _insist(self._require_smtp_recovered, _RECOVERY_SECONDS)
                 self._smtp.append(self._stage.smtp.inject(fault))
             case _:
                 _insist(getattr(self, f"_{kind}"))
                 self._struck.append(Struck(kind, time.time()))
 
-    def _require_smtp_recovered(self) -> None:
+    def _require_resend_recovered(self) -> None:
         """Or each probe would meet the next fault, and the pause would outlast the campaign."""
+        if self._stage.resend.accepted_count() < self._accepted_at_last_fault + _SIGN_OF_LIFE:
+            raise RuntimeError("The provider has accepted little mail since its last fault.")
+
+    def _require_smtp_recovered(self) -> None:
         if self._smtp and not self._stage.smtp.has_recovered_from(self._smtp[-1]):
             raise RuntimeError("The server has accepted no mail since its last fault.")
 
