@@ -1,6 +1,7 @@
 """The installation's topics, and how far its workers are behind."""
 
 import time
+import warnings
 from datetime import timedelta
 from typing import Literal, cast
 
@@ -15,6 +16,12 @@ from .settings import KafkaSettings
 
 _BROKER_DEFAULT = -1
 _CREATION_SECONDS = 30
+# What a new or restarted broker answers until it has loaded the groups.
+_NO_COORDINATOR_YET = (
+    KafkaError.NOT_COORDINATOR,
+    KafkaError.COORDINATOR_LOAD_IN_PROGRESS,
+    KafkaError.COORDINATOR_NOT_AVAILABLE,
+)
 
 
 def wanted_topics(settings: KafkaSettings, names: Names) -> list[NewTopic]:
@@ -53,9 +60,11 @@ def missing_topics(settings: KafkaSettings, names: Names) -> list[str]:
 def group_size(settings: KafkaSettings, names: Names) -> int:
     """How many workers are in the consumer group."""
     group = names.consumer_group
-    with admin_client(settings) as (admin, _):
-        answers = admin.describe_consumer_groups([group], request_timeout=TIMEOUT_SECONDS)
-        return len(answers[group].result().members)
+    quietly = warnings.catch_warnings(action="ignore", category=DeprecationWarning)
+    with admin_client(settings) as (admin, _), quietly:
+        # The newer call goes through the coordinator lookup that `_committed` avoids.
+        found = admin.list_groups(group, timeout=TIMEOUT_SECONDS)
+    return sum(len(one.members) for one in found)
 
 
 def consumer_lag(settings: KafkaSettings, names: Names) -> int:
@@ -66,9 +75,7 @@ def consumer_lag(settings: KafkaSettings, names: Names) -> int:
 def lag_by_partition(settings: KafkaSettings, names: Names) -> dict[int, int]:
     with admin_client(settings) as (admin, cluster):
         partitions = partitions_of(cluster, names.notifications_topic)
-        # The admin client can ask this too, but aborts the process if the broker dies meanwhile.
-        with lone_reader(settings, names.consumer_group) as reader:
-            committed = reader.committed(partitions, timeout=TIMEOUT_SECONDS)
+        committed = _committed(settings, names.consumer_group, partitions)
         first = offsets_at(admin, partitions, "start")
         end = offsets_at(admin, partitions, "end")
     # A partition with no commit reports a negative offset.
@@ -86,6 +93,21 @@ def offsets_at(
         dict.fromkeys(partitions, cast(OffsetSpec, spec)), request_timeout=TIMEOUT_SECONDS
     )
     return {asked.partition: answer.result().offset for asked, answer in answers.items()}
+
+
+def _committed(
+    settings: KafkaSettings, group: str, partitions: list[TopicPartition]
+) -> list[TopicPartition]:
+    """The admin client can ask this too, but aborts the process if the broker dies meanwhile."""
+    deadline = time.monotonic() + TIMEOUT_SECONDS
+    with lone_reader(settings, group) as reader:
+        while True:
+            try:
+                return reader.committed(partitions, timeout=TIMEOUT_SECONDS)
+            except KafkaException as failure:
+                if failure.args[0].code() not in _NO_COORDINATOR_YET or time.monotonic() > deadline:
+                    raise
+            time.sleep(0.1)
 
 
 def _create(admin: AdminClient, topic: NewTopic) -> bool:

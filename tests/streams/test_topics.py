@@ -1,11 +1,14 @@
 import json
 
 import pytest
+from confluent_kafka import Consumer
+from confluent_kafka.admin import AdminClient
 
+from sendonce.sandbox.stack.processes import wait_until
 from sendonce.store.errors import OperatorError
 from sendonce.streams.clients import admin_client
 from sendonce.streams.dead_letters import read_dead_letters
-from sendonce.streams.topics import consumer_lag, ensure_topics
+from sendonce.streams.topics import consumer_lag, ensure_topics, group_size
 from tests.streams.harness import record
 
 
@@ -16,6 +19,22 @@ def test_topics_are_made_once(settings, names):
     assert ensure_topics(settings, names) == topics
     assert ensure_topics(settings, names) == []
     assert consumer_lag(settings, names) == 0
+
+
+def test_the_group_is_read_without_the_calls_that_can_abort_the_process(
+    topic, settings, names, monkeypatch
+):
+    """librdkafka fails an assertion if the broker dies while these wait for the coordinator."""
+    for call in ("list_consumer_group_offsets", "describe_consumer_groups"):
+        monkeypatch.setattr(AdminClient, call, None)
+    topic.write([record(1), record(2)])
+    assert (consumer_lag(settings, names), group_size(settings, names)) == (2, 0)
+
+    member = Consumer({"bootstrap.servers": settings.brokers, "group.id": names.consumer_group})
+    member.subscribe([names.notifications_topic])
+    wait_until(lambda: member.poll(0.1) or member.assignment(), "the member to join")
+    assert group_size(settings, names) == 1
+    member.close()
 
 
 def test_more_replicas_than_brokers_is_explained(settings, names):
