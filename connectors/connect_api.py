@@ -109,6 +109,8 @@ class ConnectApi:
             return answer
         if response.status_code == HTTPStatus.NOT_FOUND:
             return None
+        if not isinstance(answer, dict):
+            raise self._not_connect()
         raise OperatorError(
             f"Kafka Connect refused the connector {self._name}: "
             f"{self._without_secrets(str(answer.get('message')))} {CHECK_THE_LOGIN}"

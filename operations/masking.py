@@ -14,3 +14,8 @@ def mask_mailbox(mailbox: str) -> str:
 
 def mask_addresses_in(prose: str) -> str:
     return _ADDRESS.sub(r"\1***@", prose)
+
+
+def mask_key(key: str | None) -> str | None:
+    """A key such as `welcome:kim@mail.example` would give away the recipient."""
+    return key and mask_addresses_in(key)

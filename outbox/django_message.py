@@ -1,6 +1,7 @@
 """A Django message as Emails. What an Email cannot carry is refused, never dropped."""
 
 import mimetypes
+import re
 from datetime import datetime
 from email.message import Message
 from email.utils import collapse_rfc2231_value, format_datetime, getaddresses, quote
@@ -83,7 +84,9 @@ def _as_shown(entries: list[str], field: str, header: str | None) -> list[str]:
     if header is None:
         return entries
     shown = _mailboxes(header)
-    if len(shown) > len(entries) or any(_address(e) not in header.lower() for e in entries):
+    # By whole words, since a mistyped address does not parse.
+    words = set(re.split(r"[\s<>,;:]+", header.lower()))
+    if len(shown) > len(entries) or any(not words >= set(_address(e).split()) for e in entries):
         raise ValueError(
             f"The {field} header lists other addresses than {field.lower()}, and sendonce shows "
             f"exactly those it sends to. Remove the header, and hide recipients with bcc."

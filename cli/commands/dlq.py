@@ -5,6 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from ...operations.dead_letters import Selection, count_by_reason, list_dead_letters
+from ...operations.masking import mask_key
 from ...store.errors import OperatorError
 from ...store.schema import open_installation
 from ..dlq_options import Policy, QuarantinedAt, Reason, Tenant
@@ -67,7 +68,7 @@ def _print_letters(reasons: list[dict[str, Any]], letters: list[dict[str, Any]])
         say()
         print_table(
             ["ID", "Tenant", "Key", "Reason", "In doubt", "Attempts", "Policy", "Quarantined"],
-            (list(row.values()) for row in letters),
+            (list((row | {"key": mask_key(row["key"])}).values()) for row in letters),
         )
         if (total := sum(row["count"] for row in reasons)) > len(letters):
             say(f"The newest {len(letters):,} of {total:,}. Raise --limit for more.")

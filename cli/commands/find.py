@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
+from ...operations.masking import mask_key
 from ...operations.recipients import find_mail
 from ..dlq_options import Tenant
 from ..options import Limit
@@ -31,7 +32,7 @@ def _print(found: list[dict[str, Any]]) -> None:
                 mail["id"],
                 mail["created_at"],
                 mail["tenant"],
-                mail["key"],
+                mask_key(mail["key"]),
                 mail["to"],
                 mail["state"] + (", in doubt" if mail["in_doubt"] else ""),
                 mail["reason"],

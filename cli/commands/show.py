@@ -16,7 +16,7 @@ def show(
     tenant: Annotated[str | None, typer.Option(help="The key's tenant.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """It shows no subject or body, and masks the recipients."""
+    """It shows no subject or body, and masks the recipients. The key is shown whole."""
     with open_database() as connection:
         story = describe_notification(connection, look_up_one(connection, notification, tenant))
     if story is None:

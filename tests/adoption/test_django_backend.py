@@ -155,6 +155,7 @@ def test_what_cannot_be_carried_is_refused_with_its_batch(db):
         "this text/plain": message(alternatives=[("Again", "text/plain")]),
         "multipart/mixed": message(attachments=[MIMEMultipart()]),
         "To header": message(headers={"To": SAM}),
+        "To header lists": message(headers={"To": f"jo{KIM}"}),
         "Cc header": message(headers={"Cc": SAM}),
         "may not set Bcc": message(headers={"Bcc": SAM}),
         "Kye is unknown": message(headers={"X-Sendonce-Kye": "k"}),

@@ -88,3 +88,10 @@ def test_hostile_text_stays_text(cli, installation, records):
         assert "[/bold][link=x]:smile:\\u202eevil" in text
         assert not {"\u202e", "\x1b", "\x07"} & set(text)
     assert cli.report("show", bad)["key"] == hostile
+
+
+def test_lists_mask_an_address_inside_a_key(cli, records):
+    records.enqueue("welcome:kim@mail.example")
+    found = cli.run("find", "--to", "kim@mail.example")
+    assert "welcome:k***@mail.example" in found
+    assert "kim@" not in found
