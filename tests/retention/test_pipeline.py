@@ -23,6 +23,7 @@ def test_no_marker_remains_anywhere(
 ):
     topic = Notifications(pipeline)
     files = AttachmentStore(tmp_path, namespace=store.namespace)
+    files.mark()
     erased, _ = plant(records, files, "erased")
     aged = records.enqueue(MARKER, {"to": [f"{MARKER}.aged@mail.example"], "text": MARKER})
     worker = pipeline.start_worker(log_level="debug", attachments__url=tmp_path)
