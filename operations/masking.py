@@ -2,12 +2,14 @@
 
 import re
 
+from ..outbox.mailboxes import bare_address
+
 _ADDRESS = re.compile(r"""(?<![^\s<>(),;:"'`])([^\s<>(),;:"'`@])[^\s<>(),;:"`@]*@""")
 
 
 def mask_mailbox(mailbox: str) -> str:
     """`Kim Lee <kim@mail.example>` becomes `k***@mail.example`."""
-    address = mailbox.rpartition("<")[2].partition(">")[0].strip()
+    address = bare_address(mailbox)
     _, at, domain = address.rpartition("@")
     return f"{address[:1]}***{at}{domain if at else ''}"
 

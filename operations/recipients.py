@@ -9,6 +9,7 @@ from email_validator import validate_email
 
 from ..consumers.addresses import parse_mailbox
 from ..consumers.message import Unsendable
+from ..outbox.mailboxes import bare_address
 from ..store.connection import Connection
 from ..store.errors import OperatorError
 from ..store.queries import named_queries
@@ -23,7 +24,7 @@ def spellings(mailbox: str) -> list[str]:
     An invalid address stands for itself, since mail to it is stored all the same.
     """
     mailbox = mailbox.strip().strip("\ufeff\u200b")
-    typed = mailbox.rpartition("<")[2].partition(">")[0].strip()
+    typed = bare_address(mailbox)
     if not typed:
         raise OperatorError("The address is empty.")
     forms = [typed]

@@ -12,6 +12,7 @@ from django.core.mail import EmailMessage
 from django.utils.encoding import force_bytes, force_str
 
 from .django_options import HEADER_PREFIX
+from .mailboxes import bare_address
 from .message import Attachment, Email
 
 _ADDRESS_HEADERS = ("from", "to", "cc", "reply-to")
@@ -60,7 +61,7 @@ def _entries(given: list[Any]) -> list[str]:
 
 
 def _address(entry: str) -> str:
-    return entry.rpartition("<")[2].partition(">")[0].strip().lower()
+    return bare_address(entry).lower()
 
 
 def _mailboxes(header: str) -> list[tuple[str, str]]:
