@@ -6,6 +6,8 @@ from datetime import datetime
 from typing import Any, TypedDict, Unpack
 from uuid import UUID
 
+from pydantic_core import to_json
+
 from .drivers import Rows, Statement, run, run_async
 from .message import Email
 from .model import MEGABYTE
@@ -62,18 +64,19 @@ async def enqueue_many_async(
 
 
 def _statement(notifications: Iterable[Notification]) -> Statement:
-    documents: list[str] = []
-    size = 0
-    for notification in notifications:
+    batch = bytearray(b"[")
+    for count, notification in enumerate(notifications, 1):
         if not isinstance(notification, Notification):
             raise TypeError(f"enqueue_many takes Notifications, not {type(notification).__name__}.")
-        documents.append(notification.model_dump_json(exclude_none=True))
-        size += len(documents[-1].encode())
-        if len(documents) > MAX_NOTIFICATIONS_PER_CALL or size > MAX_BYTES_PER_CALL:
+        if count > 1:
+            batch += b","
+        batch += to_json(notification, exclude_none=True)
+        if count > MAX_NOTIFICATIONS_PER_CALL or len(batch) > MAX_BYTES_PER_CALL:
             raise ValueError(
                 "enqueue_many takes at most 10,000 notifications and 100 MB. Make several calls."
             )
-    return Statement("enqueue", {"notifications": f"[{','.join(documents)}]"})
+    batch += b"]"
+    return Statement("enqueue", {"notifications": batch.decode()})
 
 
 def _receipts(rows: Rows) -> list[Receipt]:

@@ -1,2 +1,2 @@
 SELECT CAST(id AS text), created, conflict
-FROM sendonce.enqueue_many(CAST(CAST(%(notifications)s AS text) AS jsonb))
+FROM sendonce.enqueue_many(CAST(%(notifications)s AS jsonb))

@@ -76,6 +76,11 @@ BEGIN
     RETURN true;
 END $$;
 
+-- `unnest(submissions) WITH ORDINALITY`, but that would copy every body, and spill them to disk.
+CREATE FUNCTION numbered(submissions submission[]) RETURNS TABLE (one submission, number integer)
+LANGUAGE sql IMMUTABLE
+AS 'SELECT unnest(submissions), generate_subscripts(submissions, 1)';
+
 -- Stores the submissions whose keys are new. No statement here joins two sets, so one cached plan
 -- suits a call of any size.
 CREATE FUNCTION store_submissions(keys secret, submissions submission[])
@@ -88,20 +93,19 @@ DECLARE
     accepted_at timestamptz;
 BEGIN
     new_ids := take_identities(ARRAY(
-        SELECT DISTINCT ON (id) (id, content_digest)::identities
-        FROM unnest(submissions) WITH ORDINALITY
-        ORDER BY id, ordinality
+        SELECT DISTINCT ON ((one).id) ((one).id, (one).content_digest)::identities
+        FROM numbered(submissions)
+        ORDER BY (one).id, number
     ));
     is_new := ARRAY(
-        SELECT id IN (SELECT unnest(new_ids))
-            AND ordinality = min(ordinality) OVER (PARTITION BY id)
-        FROM unnest(submissions) WITH ORDINALITY
-        ORDER BY ordinality
+        SELECT id IN (SELECT unnest(new_ids)) AND number = min(number) OVER (PARTITION BY id)
+        FROM (SELECT (one).id, number FROM numbered(submissions) OFFSET 0) AS without_bodies
+        ORDER BY number
     );
     accepted_at := clock();
 
-    WITH fresh AS (
-        SELECT * FROM unnest(submissions) WITH ORDINALITY WHERE is_new[ordinality]
+    WITH fresh AS NOT MATERIALIZED (
+        SELECT (one).* FROM numbered(submissions) WHERE is_new[number]
     ), notified AS (
         INSERT INTO notifications (
             id, created_at, due_at, send_at, expires_at, group_id, policy_id, priority, size,
@@ -145,19 +149,18 @@ BEGIN
     ))
     FROM fresh;
 
-    PERFORM bind_attachments(id, email -> 'attachments')
-    FROM unnest(submissions) WITH ORDINALITY
-    WHERE is_new[ordinality] AND email ? 'attachments';
+    PERFORM bind_attachments((one).id, (one).email -> 'attachments')
+    FROM numbered(submissions)
+    WHERE is_new[number] AND (one).email ? 'attachments';
 
     -- At stricter levels the first content may be out of sight, and a read of it could abort
     -- other transactions, so whether it differs stays unknown.
     RETURN QUERY
-    SELECT id, is_new[ordinality], CASE
-        WHEN is_new[ordinality] THEN false
-        WHEN reads_committed() THEN note_conflict(id, content_digest)
+    SELECT (one).id, is_new[number], CASE
+        WHEN is_new[number] THEN false
+        WHEN reads_committed() THEN note_conflict((one).id, (one).content_digest)
     END
-    FROM unnest(submissions) WITH ORDINALITY
-    ORDER BY ordinality;
+    FROM numbered(submissions);
 END $$;
 
 CREATE FUNCTION enqueue(
@@ -188,9 +191,11 @@ BEGIN
 END $$;
 
 -- Takes a list of objects with enqueue's parameters, and answers in the same order.
+-- A plan made for one call's values would hold a copy of them.
 CREATE FUNCTION enqueue_many(notifications jsonb)
 RETURNS TABLE (id uuid, created boolean, conflict boolean)
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = sendonce, pg_temp AS $$
+LANGUAGE plpgsql SECURITY DEFINER
+SET search_path = sendonce, pg_temp SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     members CONSTANT text[] :=
         '{key,email,tenant,policy,send_at,expires_at,group_name,correlation_id,access}';
@@ -206,11 +211,10 @@ BEGIN
         PERFORM reject('notifications', 'must be at most 10,000 in one call');
     END IF;
     SELECT * INTO keys FROM secret;
-    FOR item IN SELECT jsonb_array_elements(notifications) LOOP
+    FOR number IN 0 .. jsonb_array_length(notifications) - 1 LOOP
+        item := notifications -> number;
         IF NOT is_object_of(item, members) THEN
-            PERFORM reject_unless_object(
-                format('notifications[%s]', cardinality(checked)), item, members
-            );
+            PERFORM reject_unless_object(format('notifications[%s]', number), item, members);
         END IF;
         policy_name := coalesce(optional_string('policy', item -> 'policy'), 'default');
         IF policy_name IS DISTINCT FROM policy.name THEN
