@@ -60,7 +60,8 @@ class Faults:
 
     # Committed, but unknown to sendonce, or called accepted though the provider lacks it.
     lost: set[str]
-    # Accepted more often than once, plus once for each recorded acceptance of that risk.
+    # Accepted more often than once, plus once for each recorded acceptance of that risk. With
+    # `Terms`, the operator's own record must agree with the timeline's.
     duplicated: set[str]
     # Includes mail with no record at all: an application can die before it notes a rollback.
     sent_though_rolled_back: set[str]
@@ -68,7 +69,8 @@ class Faults:
     stale: set[str] | None
     over_budget: set[str] | None
     stuck: set[str]
-    # The final state does not follow from the timeline, or the other records contradict it.
+    # The final state does not follow from the timeline, or the other records contradict it. With
+    # `Terms`, that includes mail closed as cancelled or expired though nobody asked for that.
     unexplained: set[str]
 
     def counts(self) -> dict[str, int]:
@@ -156,9 +158,11 @@ def compare(
     called_accepted = {status.id for status in known.values() if status.state == "accepted"}
     stuck = {status.id for status in known.values() if status.state in _OPEN_STATES}
     faults = Faults(
-        lost=(committed - known.keys()) | (committed & called_accepted - copies.keys()),
+        lost=(committed - known.keys()) | ((committed & called_accepted) - copies.keys()),
         duplicated={
-            sent for sent, ids in copies.items() if len(ids) > 1 + stories[sent].risks_accepted
+            sent
+            for sent, ids in copies.items()
+            if len(ids) > _copies_allowed(sent, stories[sent], terms)
         },
         sent_though_rolled_back=copies.keys() - committed,
         stale=find_stale(terms, starts, arrivals) if terms else None,
@@ -169,6 +173,7 @@ def compare(
             for closed in known.keys() - stuck
             if closed not in committed
             or not _is_explained(known[closed], stories[closed], copies.get(closed, []))
+            or (terms and _is_withdrawn_unasked(known[closed], terms))
         },
     )
     return Verdict(
@@ -182,6 +187,22 @@ def compare(
         paths=Counter(story.first_path for story in stories.values() if story.first_path),
         faults=faults,
     )
+
+
+def _copies_allowed(mail: str, story: _Story, terms: Terms | None) -> int:
+    if terms:
+        return 1 + min(story.risks_accepted, terms.risks_accepted.get(mail, 0))
+    return 1 + story.risks_accepted
+
+
+def _is_withdrawn_unasked(status: Status, terms: Terms) -> bool:
+    match status.state:
+        case "cancelled":
+            return status.id not in terms.cancelled_at
+        case "expired":
+            return status.id not in terms.expires_at and status.id not in terms.denied_at
+        case _:
+            return False
 
 
 def _is_explained(status: Status, story: _Story, provider_ids: list[str]) -> bool:

@@ -31,6 +31,8 @@ class Terms:
     provider_limits: Mapping[str, float] = field(default_factory=dict)
     # When a worker was suspended, and until when. It may have been about to write a request.
     freezes: Sequence[tuple[float, float]] = ()
+    # How often an operator accepted the risk of a duplicate, by notification ID.
+    risks_accepted: Mapping[str, int] = field(default_factory=dict)
 
 
 def find_stale(

@@ -2,6 +2,7 @@ import pytest
 
 from sendonce.sandbox.checker import Application, Event, Status, check, compare
 from sendonce.sandbox.provider.client import Accepted
+from sendonce.sandbox.timing import Terms
 
 ENQUEUED = ("message.accepted", {})
 STARTED = ("attempt.started", {"via": "stream"})
@@ -20,12 +21,27 @@ def quarantined(in_doubt):
     }
 
 
+def withdrawn(state, **terms):
+    detail = {"state": state, "reason": "why", "in_doubt": False}
+    return {
+        "copies": 0,
+        "status": Status("a", state, "why", False, None),
+        "events": [ENQUEUED, ("message.closed", detail)],
+        "terms": Terms(**terms),
+    }
+
+
 def mail(notification_id, copy=0):
     return Accepted(f"{notification_id}-{copy}", notification_id, None, 0, "", [], "")
 
 
 def judge(
-    committed="a", rolled_back="", copies=1, status=ACCEPTED, events=(ENQUEUED, STARTED, CLOSED)
+    committed="a",
+    rolled_back="",
+    copies=1,
+    status=ACCEPTED,
+    events=(ENQUEUED, STARTED, CLOSED),
+    terms=None,
 ):
     """One notification, "a", by default sent once and fully explained."""
     return compare(
@@ -33,10 +49,12 @@ def judge(
         [mail("a", copy) for copy in range(copies)],
         [status] if status else [],
         [Event("a", *event) for event in events],
+        terms,
     )
 
 
 NO_TRACE = {"status": None, "events": []}
+SENT_AGAIN_AT_RISK = {"copies": 2, "events": [ENQUEUED, RISK_TAKEN, STARTED, CLOSED]}
 CASES = {
     "sent once": ({}, []),
     "rolled back": ({"committed": "", "rolled_back": "a", "copies": 0, **NO_TRACE}, []),
@@ -46,7 +64,12 @@ CASES = {
     "vanished": ({"copies": 0, **NO_TRACE}, ["lost"]),
     "called accepted, never sent": ({"copies": 0}, ["lost", "unexplained"]),
     "sent twice": ({"copies": 2}, ["duplicated"]),
-    "twice, risk taken": ({"copies": 2, "events": [ENQUEUED, RISK_TAKEN, STARTED, CLOSED]}, []),
+    "twice, risk taken": (SENT_AGAIN_AT_RISK, []),
+    "twice, and the operator agrees": (
+        SENT_AGAIN_AT_RISK | {"terms": Terms(risks_accepted={"a": 1})},
+        [],
+    ),
+    "twice, risk taken by no operator": (SENT_AGAIN_AT_RISK | {"terms": Terms()}, ["duplicated"]),
     "twice, risk not taken": (
         {"copies": 2, "events": [ENQUEUED, REPLAYED, STARTED, CLOSED]},
         ["duplicated"],
@@ -68,6 +91,11 @@ CASES = {
     "attempted after its end": ({"events": [ENQUEUED, STARTED, CLOSED, RETRIED]}, ["unexplained"]),
     "another ending": ({"events": quarantined(in_doubt=True)["events"]}, ["unexplained"]),
     "wrong provider ID": ({"status": ACCEPTED._replace(provider_message_id="b")}, ["unexplained"]),
+    "cancelled as asked": (withdrawn("cancelled", cancelled_at={"a": 1}), []),
+    "cancelled unasked": (withdrawn("cancelled", expires_at={"a": 1}), ["unexplained"]),
+    "expired as asked": (withdrawn("expired", expires_at={"a": 1}), []),
+    "access denied": (withdrawn("expired", denied_at={"a": 1}), []),
+    "expired unasked": (withdrawn("expired", cancelled_at={"a": 1}), ["unexplained"]),
     "sent, but called refused": (quarantined(in_doubt=False), ["unexplained"]),
 }
 
