@@ -3,17 +3,17 @@
 import json
 import os
 import subprocess
-import sys
 from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from .provider.client import SandboxProvider
+from .stack.health import is_healthy
 from .stack.local import LocalStack
-from .stack.processes import Process, StackError
+from .stack.processes import LOOPBACK, Process, StackError, free_port, python_module
 
-SENDONCE = [sys.executable, "-P", "-m", "sendonce.cli"]
+SENDONCE = python_module("sendonce.cli")
 # The stand-in has no rate limit unless it is given one.
 SANDBOX_REQUESTS_PER_SECOND = 100_000
 
@@ -29,18 +29,37 @@ def provider_settings(provider: SandboxProvider, **changes: Any) -> dict[str, An
     }
 
 
-def local_settings(
-    stack: LocalStack, provider: SandboxProvider, name: str = "sendonce"
-) -> dict[str, Any]:
+def stack_settings(stack: LocalStack, name: str) -> dict[str, Any]:
     """Settings for a new database on the stack, under a namespace of the same name."""
     settings: dict[str, Any] = {
         "database_url": stack.postgres.create_database(name),
         "namespace": name,
-        "providers": {"main": provider_settings(provider)},
     }
     if stack.kafka and stack.connect:
         settings["kafka"] = {"brokers": stack.kafka.brokers, "connect_url": stack.connect.url}
     return settings
+
+
+def local_settings(
+    stack: LocalStack, provider: SandboxProvider, name: str = "sendonce"
+) -> dict[str, Any]:
+    """`stack_settings`, with the stand-in as the provider `main`."""
+    return stack_settings(stack, name) | {"providers": {"main": provider_settings(provider)}}
+
+
+def has_started(worker: Process) -> bool:
+    """Whether its sweep runs."""
+    return "worker.started" in worker.log_text(this_run=True)
+
+
+def has_joined(worker: Process) -> bool:
+    """Whether it has been a member of the consumer group since it started."""
+    return "stream.joined" in worker.log_text(this_run=True)
+
+
+class RunningServer(NamedTuple):
+    process: Process
+    url: str
 
 
 class Installation:
@@ -101,8 +120,15 @@ class Installation:
     def start_worker(self, **changes: object) -> Process:
         """Return once its sweep runs. With Kafka, it joins the group a little later."""
         worker = self.start("worker", **changes)
-        worker.wait_ready(lambda: "worker.started" in worker.log_text(this_run=True))
+        worker.wait_ready(lambda: has_started(worker))
         return worker
+
+    def start_server(self) -> RunningServer:
+        """Return once it answers, on a free port."""
+        port = free_port()
+        server = self.start("serve", "--port", port)
+        server.wait_ready(lambda: is_healthy(port))
+        return RunningServer(server, f"http://{LOOPBACK}:{port}")
 
 
 def _as_toml(table: Mapping[str, Any], path: str = "") -> str:

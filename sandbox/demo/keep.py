@@ -3,9 +3,7 @@
 import itertools
 import time
 
-import httpx
-
-from ..stack.processes import LOOPBACK, Process, free_port
+from ..stack.processes import Process
 from ..welcome import directions
 from .stage import Stage
 from .traffic import SECONDS_BETWEEN_ORDERS, take_order
@@ -13,12 +11,9 @@ from .traffic import SECONDS_BETWEEN_ORDERS, take_order
 
 def keep_running(stage: Stage) -> None:
     """Until Ctrl-C."""
-    port = free_port()
-    url = f"http://{LOOPBACK}:{port}"
     with stage.screen.waiting("the console"):
-        server = stage.installation.start("serve", "--port", port)
+        server, url = stage.installation.start_server()
         token = stage.installation.run("token", "create", "demo", "--operator").stdout.strip()
-        server.wait_ready(lambda: _is_healthy(url))
     stage.provider.configure(webhook_url=f"{url}/webhooks/main")
 
     stage.screen.heading("The shop stays open, with now and then some trouble.")
@@ -29,13 +24,6 @@ def keep_running(stage: Stage) -> None:
         _require_running(stage.worker, server)
         take_order(stage.shop, stage.provider, count)
         time.sleep(SECONDS_BETWEEN_ORDERS)
-
-
-def _is_healthy(url: str) -> bool:
-    try:
-        return httpx.get(f"{url}/healthz", trust_env=False).is_success
-    except httpx.TransportError:
-        return False
 
 
 def _require_running(*processes: Process) -> None:

@@ -9,7 +9,7 @@ import psycopg
 from sqlalchemy import Engine, column, create_engine, select, table
 
 from ...outbox import Receipt
-from ..installation import Installation, local_settings
+from ..installation import Installation, has_joined, local_settings
 from ..provider.client import Accepted, LoggedRequest, SandboxProvider
 from ..provider.options import DEFAULT_WEBHOOK_SECRET
 from ..stack.local import LocalStack
@@ -99,7 +99,7 @@ def open_stage(screen: Screen, kafka: bool) -> Iterator[Stage]:
         stage = Stage(screen, kafka, provider, installation, engine, Shop(engine))
         stage.start_worker()
         if kafka:
-            stage.wait_for("the worker to join", lambda: "stream.joined" in stage.worker.log_text())
+            stage.wait_for("the worker to join", lambda: has_joined(stage.worker))
         screen.note("sendonce is set up, and a worker is running")
         yield stage
 

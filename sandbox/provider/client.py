@@ -1,13 +1,13 @@
 """Starts and steers the stand-in provider from tests, benchmarks and the demo."""
 
-import sys
 from collections.abc import Sequence
 from typing import Any, Self
 
 import httpx
 import orjson
 
-from ..stack.processes import LOOPBACK, Process, free_port
+from ..stack.health import is_healthy
+from ..stack.processes import LOOPBACK, Process, free_port, python_module
 from .ledger import Accepted, LoggedRequest
 from .options import DEFAULT_API_KEY
 
@@ -23,10 +23,10 @@ class SandboxProvider:
         rate: float | None = None,
         api_keys: Sequence[str] = (DEFAULT_API_KEY,),
     ) -> None:
-        port = free_port()
-        self.url = f"http://{LOOPBACK}:{port}"
+        self._port = free_port()
+        self.url = f"http://{LOOPBACK}:{self._port}"
         self.api_key = api_keys[0]
-        command = [sys.executable, "-m", "sendonce.sandbox.provider", f"--port={port}"]
+        command = [*python_module("sendonce.sandbox.provider"), f"--port={self._port}"]
         command += [f"--latency={latency}", *(f"--api-key={key}" for key in api_keys)]
         if rate is not None:
             command.append(f"--rate={rate}")
@@ -45,7 +45,7 @@ class SandboxProvider:
     def __enter__(self) -> Self:
         if self._process:
             try:
-                self._process.start().wait_ready(self._is_healthy, timeout=60)
+                self._process.start().wait_ready(lambda: is_healthy(self._port), timeout=60)
             except BaseException:
                 self._process.kill()
                 raise
@@ -121,12 +121,6 @@ class SandboxProvider:
     def reset(self) -> None:
         """Go back to the state at start, options included."""
         self._post("reset")
-
-    def _is_healthy(self) -> bool:
-        try:
-            return self._http.get(f"{self.url}/healthz").is_success
-        except httpx.TransportError:
-            return False
 
     def _get(self, name: str, **query: Any) -> Any:
         response = self._http.get(f"{self.url}/_sandbox/{name}", params=query)

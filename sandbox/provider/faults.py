@@ -33,6 +33,7 @@ class Fault(StrEnum):
 _REFUSALS = {
     Fault.HTML_503: replies.HTML_503,
     Fault.EMPTY_502: replies.EMPTY_502,
+    Fault.SERVER_ERROR: replies.SERVER_ERROR,
     Fault.CONCURRENT_409: replies.CONCURRENT,
     Fault.CONFLICT_409: replies.CONFLICT,
     Fault.RATE_LIMIT: replies.RATE_LIMITED,
@@ -44,8 +45,6 @@ _REFUSALS = {
 
 def injected_refusal(fault: Fault, mail: Mail) -> Reply | None:
     match fault:
-        case Fault.SERVER_ERROR:
-            return replies.SERVER_ERROR
         case Fault.UNVERIFIED_DOMAIN:
             return replies.unverified_domain(mail.sender_domain)
         case Fault.INVALID:

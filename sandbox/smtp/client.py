@@ -1,15 +1,13 @@
 """Starts and steers the stand-in SMTP server from tests and benchmarks."""
 
-import sys
 from contextlib import ExitStack
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, Self
 
 import httpx
 
 from ..installation import SANDBOX_REQUESTS_PER_SECOND
-from ..stack.processes import LOOPBACK, Process, free_port
+from ..stack.processes import LOOPBACK, Process, free_port, python_module
+from ..stack.scratch import ScratchDirectory
 from .certificate import make_certificate
 from .server import PASSWORD, USER, Accepted
 
@@ -26,11 +24,11 @@ class SandboxSmtp:
         self._tls = tls
 
     def __enter__(self) -> Self:
-        command = [sys.executable, "-m", "sendonce.sandbox.smtp", f"--port={self.port}"]
+        command = [*python_module("sendonce.sandbox.smtp"), f"--port={self.port}"]
         command += [f"--control-port={self._control_port}", f"--latency={self._latency}"]
         with ExitStack() as cleanup:
             if self._tls:
-                folder = Path(cleanup.enter_context(TemporaryDirectory()))
+                folder = cleanup.enter_context(ScratchDirectory("smtp")).path
                 self.ca_file, key = map(str, make_certificate(folder))
                 command += ["--tls", self.ca_file, key]
             self._http = cleanup.enter_context(httpx.Client(trust_env=False, timeout=60))

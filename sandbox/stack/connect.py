@@ -1,10 +1,8 @@
 """A private Kafka Connect worker with Debezium's Postgres connector."""
 
 from collections.abc import Mapping
-from contextlib import closing
-from http import HTTPStatus
-from http.client import HTTPConnection, HTTPException
 
+from .health import is_healthy
 from .jars import fetch_jars
 from .java import java_process, write_properties
 from .processes import LOOPBACK, Process, free_port
@@ -56,9 +54,4 @@ class Connect(Service):
         return java_process("Kafka Connect", main_class, [config], directory)
 
     def _is_ready(self) -> bool:
-        try:
-            with closing(HTTPConnection(LOOPBACK, self.port, timeout=5)) as connection:
-                connection.request("GET", "/health")
-                return connection.getresponse().status == HTTPStatus.OK
-        except (OSError, HTTPException):
-            return False
+        return is_healthy(self.port, "/health")

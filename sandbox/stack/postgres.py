@@ -55,6 +55,12 @@ class Postgres(Service):
             connection.execute(sql.SQL("CREATE DATABASE {}").format(sql.Identifier(name)))
         return self._url_of(name)
 
+    def drop_database(self, name: str) -> None:
+        """Also ends the sessions that use it."""
+        statement = sql.SQL("DROP DATABASE {} WITH (FORCE)").format(sql.Identifier(name))
+        with psycopg.connect(self.url, autocommit=True) as connection:
+            connection.execute(statement)
+
     def _url_of(self, database: str) -> str:
         path = quote(database, safe="")
         return f"postgresql://postgres:{self._password}@{LOOPBACK}:{self.port}/{path}"

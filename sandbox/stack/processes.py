@@ -41,6 +41,11 @@ def free_port() -> int:
     raise StackError(f"Found no free port on {LOOPBACK} between {PORTS.start} and {PORTS.stop}.")
 
 
+def python_module(name: str) -> list[str]:
+    """The command that runs it. -P keeps a file like email.py in the current folder out of it."""
+    return [sys.executable, "-P", "-m", name]
+
+
 def wait_until(condition: Callable[[], T | None], what: str, timeout: float = 30) -> T:
     """Return the first truthy result of `condition`, or raise TimeoutError naming `what`."""
     deadline = time.monotonic() + timeout

@@ -6,7 +6,8 @@ import tempfile
 from pathlib import Path
 from typing import Self
 
-JANITOR = 'trap "" HUP INT TERM; read -r _; rm -rf -- "$1"'
+# `command -p` finds rm whatever the owner's PATH is.
+JANITOR = 'trap "" HUP INT TERM; read -r _; command -p rm -rf -- "$1"'
 
 
 class ScratchDirectory:

@@ -13,10 +13,13 @@ import psycopg
 import pytest
 from confluent_kafka.admin import AdminClient, NewTopic
 
+from sendonce.sandbox.provider.client import SandboxProvider
+from sendonce.sandbox.smtp.client import SandboxSmtp
 from sendonce.sandbox.stack import jars, programs
 from sendonce.sandbox.stack.local import LocalStack
 from sendonce.sandbox.stack.postgres import Postgres
 from sendonce.sandbox.stack.processes import Process, StackError, wait_until
+from sendonce.sandbox.stack.scratch import ScratchDirectory
 
 OWNER = """
 import signal, sys
@@ -127,6 +130,21 @@ def test_nothing_outlives_its_owner(number):
 
 def is_janitor(process):
     return process.name() in ("sh", "bash") and "sendonce-janitor" in process.cmdline()
+
+
+def test_a_folder_is_removed_whatever_path_holds(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with ScratchDirectory("test", parent=tmp_path) as scratch:
+        (scratch.path / "password").touch()
+    assert not scratch.path.exists()
+
+
+@pytest.mark.parametrize("stand_in", [SandboxProvider, SandboxSmtp])
+def test_a_stand_in_imports_nothing_from_the_current_folder(stand_in, tmp_path, monkeypatch):
+    (tmp_path / "email.py").write_text("raise SystemExit('This is the wrong module.')")
+    monkeypatch.chdir(tmp_path)
+    with stand_in() as provider:
+        assert provider.accepted_count() == 0
 
 
 def test_a_failed_start_shows_the_log_and_leaves_nothing():
