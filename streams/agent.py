@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import structlog
@@ -42,8 +41,7 @@ class Agent:
         self._set_aside = set_aside
         self._unreadable: asyncio.Queue[tuple[Entry, Unreadable]] = asyncio.Queue()
         self._log_budget = LogBudget(lines_per_minute=10)
-        self._datadir = TemporaryDirectory(prefix="sendonce-faust-")
-        self._app = create_app(settings, names, self._datadir.name)
+        self._app = create_app(settings, names)
         self._app.agent(self._app.topic(self._topic), name="deliver", concurrency=1)(self._consume)
         self._app.on_partitions_revoked.connect(self._on_revoked)
         self._app.on_partitions_assigned.connect(self._on_assigned)
@@ -68,7 +66,6 @@ class Agent:
         await asyncio.wait([leaving], timeout=_LEAVE_SECONDS)
         for task in [leaving, *self._tasks]:
             task.cancel()
-        self._datadir.cleanup()
 
     async def _consume(self, records: Any) -> None:
         acks = self.acks

@@ -33,17 +33,19 @@ class App(faust.App):
         # Faust would add its monitor here, which is called several times for each record.
         return self.boot_strategy.server()
 
+    def _create_directories(self) -> None:
+        """Only Faust's tables use them, and this app has none."""
+
     def _new_transport(self) -> Transport:
         return Transport(self.conf.broker_consumer, self)
 
 
-def create_app(settings: KafkaSettings, names: Names, datadir: str) -> App:
+def create_app(settings: KafkaSettings, names: Names) -> App:
     """Call it inside the running loop."""
     session = settings.session_timeout_seconds
     return App(
         names.consumer_group,
         env={},  # or BROKER_URL, which is also Celery's variable, would win over the settings
-        datadir=datadir,
         broker=[f"kafka://{broker}" for broker in settings.brokers.split(",")],
         broker_client_id="sendonce",
         broker_credentials=_credentials(settings),

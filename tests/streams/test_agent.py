@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import tempfile
 import threading
 
 import pytest
@@ -114,3 +115,13 @@ async def test_gaps_do_not_stall_commits_and_paused_intake_offers_nothing(topic)
         await until(lambda: topic.committed() == 5)
     assert worker.offered == [0, 1, 2]
     assert topic.committed() == 5
+
+
+@on_uvloop
+async def test_a_running_stream_keeps_nothing_on_disk(topic, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    topic.write([1])
+    async with Worker(topic):
+        await until(lambda: topic.committed() == 1)
+        assert list(tmp_path.iterdir()) == []
