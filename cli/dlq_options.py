@@ -1,4 +1,4 @@
-"""The filters that every `sendonce dlq` command takes."""
+"""The filters that only the `sendonce dlq` commands take."""
 
 from datetime import datetime
 from typing import Annotated
@@ -7,7 +7,6 @@ import typer
 
 from .options import parse_past_time
 
-Tenant = Annotated[str | None, typer.Option(help="Only this tenant's.")]
 Reason = Annotated[str | None, typer.Option(help="Only with this reason code.")]
 Policy = Annotated[str | None, typer.Option(help="Only under this policy.")]
 QuarantinedAt = Annotated[

@@ -11,6 +11,7 @@ from typing import Annotated
 import typer
 
 from ..operations.decision import Decision
+from ..operations.typed import read_iso_time
 
 Limit = Annotated[int, typer.Option(min=1, max=1_000_000, metavar="N", help="The most to show.")]
 Note = Annotated[str | None, typer.Option("--note", help="Why. It goes on the record.")]
@@ -18,6 +19,9 @@ Actor = Annotated[
     str | None,
     typer.Option("--actor", envvar="SENDONCE_ACTOR", help="Who decides. Default: your login."),
 ]
+OnlyTenant = Annotated[str | None, typer.Option(help="Only this tenant's.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Count, and change nothing.")]
+AllVersions = Annotated[bool, typer.Option("--all", help="Older versions too.")]
 Route = Annotated[
     str | None, typer.Option(metavar="A,B", help="Providers in order of choice, or default.")
 ]
@@ -63,7 +67,7 @@ def _parse_time(text: str, direction: int) -> datetime:
     if _DURATION.fullmatch(text.lower()):
         return datetime.now(UTC) + direction * parse_duration(text)
     try:
-        moment = datetime.fromisoformat(re.sub(r" ?(UTC|Z)$", "Z", text.upper()))
+        moment = read_iso_time(text)
     except ValueError:
         raise typer.BadParameter("write it as 2030-01-31T09:00Z, or as 15m, 2h or 7d") from None
     if moment.tzinfo is None:

@@ -42,6 +42,12 @@ def say(line: str = "", style: str = "") -> None:
     console.print(Text(printable(line), style=style), soft_wrap=True)
 
 
+def warn(warning: str | None) -> None:
+    """On standard error, so that a report stays whole."""
+    if warning:
+        typer.secho(f"Warning: {printable(warning)}", err=True, fg="yellow", bold=True)
+
+
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     table = Table(box=None, pad_edge=False, header_style="bold")
     for heading in headings:

@@ -8,6 +8,8 @@ from typing import Any, get_args
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+from ..operations.typed import complaint
+
 
 def explain_settings(error: ValidationError, model: type[BaseModel], path: Path) -> str:
     known_keys = sorted(set(_keys(model)))
@@ -29,7 +31,7 @@ def _explain(problem: ErrorDetails, known_keys: list[str], path: Path) -> str:
             advice = f"Did you mean {close[0]}?" if close else "See docs/setup.md."
             return f"{key} is not a setting. {advice}"
         case _:
-            message = problem["msg"].removeprefix("Value error, ")
+            message = complaint(problem)
             return f"{key}: {message}." if key else f"{message}."
 
 

@@ -24,11 +24,8 @@ def ensure_connector(
     store: StoreSettings,
     connection: Connection,
     wait_seconds: float = 90,
-) -> bool:
-    """Make the publication and the connector, and return once it streams.
-
-    Returns whether anything had to change. The topics must exist.
-    """
+) -> None:
+    """Make the publication and the connector, and return once it streams. The topics must exist."""
     names = store.names
     wanted = connector_config(settings, store)
     with ConnectApi(settings, names) as api:
@@ -44,8 +41,7 @@ def ensure_connector(
             drop_slot(connection, names)
         if current != wanted:
             api.put_config(wanted)
-        changed = current != wanted or start_afresh or not api.status().running
-        if current is not None and changed:
+        if current is not None and (current != wanted or start_afresh or not api.status().running):
             api.stop()
             if start_afresh:
                 # With no offsets it takes a snapshot, which publishes the whole outbox again.
@@ -53,7 +49,6 @@ def ensure_connector(
                 drop_slot(connection, names)
             api.resume()
         _wait_until_streaming(api, connection, names, wait_seconds)
-    return changed
 
 
 def remove_connector(
@@ -111,12 +106,6 @@ def stop_streaming(
         drop_slot(connection, store.names)
         drop_publication(connection, store.names)
     set_streaming(connection, False)
-
-
-def connector_status(settings: ConnectorSettings, names: Names) -> ConnectorStatus:
-    with ConnectApi(settings, names) as api:
-        # Reading the config tells the client which password to keep out of a trace.
-        return api.status() if api.config() else ConnectorStatus("MISSING")
 
 
 def _require_same_database(connection: Connection, wanted: dict[str, str]) -> None:

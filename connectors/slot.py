@@ -21,7 +21,6 @@ class SlotStatus:
     active: bool
     # Invalidated by the server. It cannot be read again.
     lost: bool
-    wal_status: str | None
     retained_bytes: int
     # max_slot_wal_keep_size, or None when a dead connector can fill the disk.
     cap_bytes: int | None

@@ -1,6 +1,5 @@
 """Erases what was written to one recipient, and keeps the evidence that it was."""
 
-import unicodedata
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,7 +12,7 @@ from ..store.connection import Connection
 from ..store.errors import OperatorError, describe
 from ..store.queries import named_queries
 from .decision import Decision
-from .recipients import address_hashes, mail_ids, require_valid, spellings
+from .recipients import address_hashes, mail_ids, refuse_the_address_in, require_valid
 
 _QUERIES = named_queries(__file__, "erasure")
 _BATCH = 500
@@ -72,15 +71,6 @@ def erase(
         objects_shared=counts["shared"],
         objects_busy=counts["busy"],
     )
-
-
-def refuse_the_address_in(decision: Decision, mailbox: str) -> None:
-    written = unicodedata.normalize("NFC", f"{decision.actor} {decision.note or ''}").lower()
-    if any(spelling.lower() in written for spelling in spellings(mailbox)):
-        raise OperatorError(
-            "The note and the actor stay on the record, so they must not hold the address. "
-            "Name the request instead, such as by its ticket."
-        )
 
 
 def _erase_objects(

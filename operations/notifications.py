@@ -7,6 +7,7 @@ from ..store.connection import Connection
 from ..store.errors import OperatorError
 from ..store.queries import named_queries
 from .masking import mask_addresses_in, mask_mailbox
+from .typed import trimmed
 
 _QUERIES = named_queries(__file__, "notifications")
 
@@ -14,7 +15,7 @@ _QUERIES = named_queries(__file__, "notifications")
 def look_up(connection: Connection, id_or_key: str, tenant: str | None = None) -> list[UUID]:
     """The notification with this ID, or else those with this key. A key may itself be a UUID."""
     try:
-        rows = connection.execute(_QUERIES["by_id"], {"id": UUID(id_or_key.strip())}).fetchall()
+        rows = connection.execute(_QUERIES["by_id"], {"id": UUID(trimmed(id_or_key))}).fetchall()
     except ValueError:
         rows = []
     if not rows:

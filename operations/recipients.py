@@ -13,7 +13,9 @@ from ..outbox.mailboxes import bare_address
 from ..store.connection import Connection
 from ..store.errors import OperatorError
 from ..store.queries import named_queries
+from .decision import Decision
 from .masking import mask_mailbox
+from .typed import trimmed
 
 _QUERIES = named_queries(__file__, "recipients")
 
@@ -23,7 +25,7 @@ def spellings(mailbox: str) -> list[str]:
 
     An invalid address stands for itself, since mail to it is stored all the same.
     """
-    mailbox = mailbox.strip().strip("\ufeff\u200b")
+    mailbox = trimmed(mailbox)
     typed = bare_address(mailbox)
     if not typed:
         raise OperatorError("The address is empty.")
@@ -64,9 +66,18 @@ def mail_ids(connection: Connection, hashes: list[UUID], tenant: str | None) -> 
 def require_valid(mailbox: str) -> None:
     """Keeps a slip of the hand from reading as "there is no such mail"."""
     try:
-        parse_mailbox(mailbox.strip().strip("\ufeff\u200b"))
+        parse_mailbox(trimmed(mailbox))
     except Unsendable as problem:
         raise OperatorError(f"No mail was found, and {problem.note.removeprefix('to: ')}") from None
+
+
+def refuse_the_address_in(decision: Decision, mailbox: str) -> None:
+    written = unicodedata.normalize("NFC", f"{decision.actor} {decision.note or ''}").lower()
+    if any(spelling.lower() in written for spelling in spellings(mailbox)):
+        raise OperatorError(
+            "The note and the actor stay on the record, so they must not hold the address. "
+            "Name the request instead, such as by its ticket."
+        )
 
 
 def _is_same(spelling: str, forms: list[str]) -> bool:

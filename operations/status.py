@@ -1,7 +1,7 @@
 """How the installation is doing, in numbers that stay cheap however much mail is stored."""
 
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any, Literal
 
 from ..connectors.slot import SlotStatus, slot_status
@@ -38,6 +38,10 @@ class Status:
     pauses: list[dict[str, Any]]
     paused_tenants: list[str]
 
+    @property
+    def streaming(self) -> bool:
+        return self.recent_bypassing_stream is not None
+
 
 def read_status(connection: Connection) -> Status:
     with connection.transaction():
@@ -50,22 +54,28 @@ def read_status(connection: Connection) -> Status:
         return Status(
             backlog=backlog,
             quarantine=connection.execute(_QUERIES["quarantine"]).fetchall(),
-            closed_last_day=activity(connection, "closed", timedelta(days=1)),
-            deliveries_last_day=activity(connection, "delivery", timedelta(days=1)),
-            recent_attempts_by_path=activity(connection, "started", RECENT),
-            recent_attempts_by_outcome=activity(connection, "finished", RECENT),
-            recent_retries_by_tenant=activity(connection, "retried", RECENT),
-            recent_quarantines_by_reason=activity(connection, "quarantined", RECENT),
-            recent_failovers=activity(connection, "failover", RECENT),
-            recent_unreadable_records=sum(activity(connection, "unreadable", RECENT).values()),
+            closed_last_day=_activity(connection, "closed", timedelta(days=1)),
+            deliveries_last_day=_activity(connection, "delivery", timedelta(days=1)),
+            recent_attempts_by_path=_activity(connection, "started", RECENT),
+            recent_attempts_by_outcome=_activity(connection, "finished", RECENT),
+            recent_retries_by_tenant=_activity(connection, "retried", RECENT),
+            recent_quarantines_by_reason=_activity(connection, "quarantined", RECENT),
+            recent_failovers=_activity(connection, "failover", RECENT),
+            recent_unreadable_records=sum(_activity(connection, "unreadable", RECENT).values()),
             recent_bypassing_stream=(
-                sum(activity(connection, "recovered", RECENT).values()) if streaming else None
+                sum(_activity(connection, "recovered", RECENT).values()) if streaming else None
             ),
             slot=slot if streaming or (slot.exists and not slot.foreign) else None,
             workers=workers,
             pauses=connection.execute(_QUERIES["pauses"]).fetchall(),
             paused_tenants=[row["name"] for row in connection.execute(_QUERIES["paused_tenants"])],
         )
+
+
+def database_time(connection: Connection) -> datetime:
+    """The clock that stamps all mail. This machine's may differ."""
+    [row] = connection.execute(_QUERIES["now"])
+    return row["now"]
 
 
 def slot_state(slot: SlotStatus) -> SlotState:
@@ -76,14 +86,14 @@ def slot_state(slot: SlotStatus) -> SlotState:
     return "active" if slot.active else "inactive"
 
 
-def activity(connection: Connection, measure: str, period: timedelta) -> dict[str, int]:
-    """The largest counts of a measure, by label."""
-    parameters = {"measure": measure, "period": period, "most": _MOST_LABELS}
-    rows = connection.execute(_QUERIES["activity"], parameters)
-    return {row["label"]: row["count"] for row in rows}
-
-
 def count_group(connection: Connection, group: str, tenant: str) -> dict[str, int]:
     """How much of a group is in each state."""
     rows = connection.execute(_QUERIES["group"], {"group": group, "tenant": tenant})
     return {row["state"]: row["count"] for row in rows}
+
+
+def _activity(connection: Connection, measure: str, period: timedelta) -> dict[str, int]:
+    """The largest counts of a measure, by label."""
+    parameters = {"measure": measure, "period": period, "most": _MOST_LABELS}
+    rows = connection.execute(_QUERIES["activity"], parameters)
+    return {row["label"]: row["count"] for row in rows}

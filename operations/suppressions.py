@@ -9,9 +9,9 @@ from ..store.connection import Connection
 from ..store.errors import OperatorError
 from ..store.queries import named_queries
 from .decision import Decision
-from .erasure import refuse_the_address_in
 from .masking import mask_mailbox
-from .recipients import address_hashes
+from .recipients import address_hashes, refuse_the_address_in
+from .typed import trimmed
 
 _QUERIES = named_queries(__file__, "suppressions")
 
@@ -61,6 +61,6 @@ def _hash(connection: Connection, mailbox: str) -> UUID:
 def _exact(mailbox: str) -> str:
     """As `Message.recipients` spells it, which is what a worker checks."""
     try:
-        return parse_mailbox(mailbox.strip().strip("\ufeff\u200b")).address.lower()
+        return parse_mailbox(trimmed(mailbox)).address.lower()
     except Unsendable as problem:
         raise OperatorError(problem.note.removeprefix("to: ")) from None

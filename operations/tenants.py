@@ -9,6 +9,7 @@ from psycopg.types.json import Jsonb
 from ..store.connection import Connection
 from ..store.queries import named_queries
 from .decision import Decision
+from .typed import trimmed
 
 _QUERIES = named_queries(__file__, "tenants")
 
@@ -33,3 +34,17 @@ def list_tenants(
     with connection.transaction():
         connection.execute(_QUERIES["without_jit"])
         return connection.execute(_QUERIES["list"], {"tenant": tenant, "most": most}).fetchall()
+
+
+def unknown_tenant_warning(connection: Connection, tenant: str) -> str | None:
+    """A tenant is never registered, so a mistyped name passes for a new one.
+
+    It can be slow, so make the change first.
+    """
+    [found] = connection.execute(_QUERIES["is_known"], {"tenant": tenant})
+    if found["known"]:
+        return None
+    return (
+        f"No tenant named '{trimmed(tenant)}' is known: it has no mail and no token. "
+        "Unless it is new, check the spelling. Case matters."
+    )

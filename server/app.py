@@ -4,12 +4,12 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
 
-from fastapi import FastAPI
+from fastapi import FastAPI, Request, Response
 
 from . import attachments, health, notifications, webhooks
 from .console import routes as console
 from .openapi import publish_openapi
-from .problems import answer_with_problems
+from .problems import Problem, answer_with_problems
 from .resources import Resources
 
 ROUTERS = [
@@ -38,6 +38,10 @@ def create_app(resources: Resources) -> FastAPI:
     app.state.resources = resources
     for router in ROUTERS:
         app.include_router(router)
-    answer_with_problems(app)
+    answer_with_problems(app, _respond)
     publish_openapi(app)
     return app
+
+
+def _respond(request: Request, problem: Problem) -> Response:
+    return console.problem_page(problem) if console.serves(request) else problem.response()

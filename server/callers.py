@@ -8,6 +8,7 @@ from starlette.requests import Request
 from ..consumers.addresses import parse_mailbox
 from ..consumers.message import Unsendable
 from ..operations.tokens import Scope, Token
+from ..operations.typed import complaint
 from ..outbox.message import Email
 from ..outbox.names import Key, Tenant
 from .problems import Problem
@@ -73,5 +74,5 @@ def name_in_header(request: Request, header: str) -> str:
     except UnicodeDecodeError:
         fault = "must be UTF-8"
     except ValidationError as error:
-        fault = error.errors()[0]["msg"].removeprefix("Value error, ")
+        fault = complaint(error.errors()[0])
     raise Problem(400, "invalid_header", f"{header} {fault}.", header)

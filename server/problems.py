@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from http import HTTPStatus
 
 import psycopg
@@ -55,14 +55,13 @@ def try_later(status: int, code: str, detail: str, seconds: float = 1) -> Proble
     return Problem(status, code, detail, headers={"Retry-After": str(max(1, math.ceil(seconds)))})
 
 
-def answer_with_problems(app: FastAPI) -> None:
+def answer_with_problems(app: FastAPI, respond: Callable[[Request, Problem], Response]) -> None:
+    async def answer(request: Request, error: Exception) -> Response:
+        return respond(request, _as_problem(error))
+
     expected = (Problem, HTTPException, psycopg.Error, TimeoutError, StoreUnreachable)
     for kind in (*expected, Exception):
-        app.add_exception_handler(kind, _answer)
-
-
-async def _answer(_: Request, error: Exception) -> Response:
-    return _as_problem(error).response()
+        app.add_exception_handler(kind, answer)
 
 
 def _as_problem(error: Exception) -> Problem:

@@ -37,11 +37,11 @@ class Resources:
         self.tokens = KnownTokens(self.calls)
         self.submitter = Submitter(self.calls)
         self.bodies = Bodies()
-        # Apart, because these are read before their sender is known.
-        self.webhook_bodies = Bodies()
+        # Apart, because webhooks and the console's forms are read before their sender is known.
+        self.anonymous_bodies = Bodies()
         self.reports = GroupCommit(self._commit_reports)
         self.console_turns = asyncio.Semaphore(_CONSOLE_CONNECTIONS)
-        self.stream_watch = StreamWatch(store, kafka, connector)
+        self.stream_watch = StreamWatch(store.names, kafka, connector)
 
     async def _commit_reports(self, reports: list[Report]) -> None:
         await self.calls.call("receive_webhooks", events=orjson.dumps(reports).decode())

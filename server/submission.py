@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, ValidationError
 from pydantic_core import from_json
 
+from ..operations.typed import complaint, read_iso_time
 from ..outbox.message import MAX_ATTACHMENTS, MAX_DATA_DEPTH, MAX_EMAIL_BYTES, Email
 from ..outbox.model import MEGABYTE, Model, nests_deeper_than
 from ..outbox.names import Name
@@ -24,7 +25,7 @@ _LISTS = {"to": 100, "cc": 100, "bcc": 100, "reply_to": 100, "attachments": MAX_
 
 def _parse_time(text: Any) -> datetime:
     try:
-        moment = datetime.fromisoformat(text.strip().upper().replace("UTC", "Z"))
+        moment = read_iso_time(text)
         if moment.tzinfo is not None:
             return moment.astimezone(UTC)
     except (AttributeError, ValueError, OverflowError):
@@ -55,8 +56,8 @@ def read_submission(body: bytes) -> Submission:
         # A misspelt field is the cause of the missing one.
         fault = next((one for one in faults if one["type"] == "extra_forbidden"), faults[0])
         field = ".".join(map(str, fault["loc"]))[:200] or None
-        message = fault["msg"].removeprefix("Value error, ")
-        raise Problem(422, "invalid_field", f"{field or 'The body'}: {message}", field) from None
+        detail = f"{field or 'The body'}: {complaint(fault)}"
+        raise Problem(422, "invalid_field", detail, field) from None
 
 
 def inspect_start(start: bytes) -> None:

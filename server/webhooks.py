@@ -25,7 +25,7 @@ async def receive(request: Request) -> Response:
     if not (keys := provider.webhook_keys):
         raise Problem(401, "no_webhook_secret", "Set webhook_secret for this provider.")
 
-    async with resources.webhook_bodies.read(request, name, MEGABYTE) as body:
+    async with resources.anonymous_bodies.read(request, name, MEGABYTE) as body:
         try:
             webhook_id = verify_signature(body, request.headers, keys, prefix="svix")
         except InvalidSignature as error:

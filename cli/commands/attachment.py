@@ -7,6 +7,7 @@ import typer
 from pydantic import TypeAdapter, ValidationError
 
 from ...operations.attachment_store import put_attachment
+from ...operations.typed import complaint
 from ...outbox.attachments import MAX_STORED_BYTES
 from ...outbox.names import Tenant
 from ...store.errors import OperatorError
@@ -28,7 +29,7 @@ def put(
     try:
         tenant = TypeAdapter(Tenant).validate_python(tenant)
     except ValidationError as error:
-        raise OperatorError(f"--tenant {error.errors()[0].get('ctx', {})['error']}.") from None
+        raise OperatorError(f"--tenant {complaint(error.errors()[0])}.") from None
     say(put_attachment(store, read_file(file), tenant))
 
 

@@ -8,11 +8,11 @@ from ...operations.dead_letters import Selection, count_by_reason, list_dead_let
 from ...operations.masking import mask_key
 from ...store.errors import OperatorError
 from ...store.schema import open_installation
-from ..dlq_options import Policy, QuarantinedAt, Reason, Tenant
-from ..options import Limit
+from ..dlq_options import Policy, QuarantinedAt, Reason
+from ..options import Limit, OnlyTenant
 from ..output import AsJson, print_table, report, say
 from ..settings import load_settings, open_database
-from .dlq_decisions import closing_command, replay
+from .dlq_decisions import decision_command
 from .show import show
 
 app = typer.Typer()
@@ -20,7 +20,7 @@ app = typer.Typer()
 
 @app.command("list")
 def list_letters(
-    tenant: Tenant = None,
+    tenant: OnlyTenant = None,
     reason: Reason = None,
     policy: Policy = None,
     since: QuarantinedAt = None,
@@ -53,11 +53,9 @@ def list_letters(
 
 
 app.command("show", help="Show one dead letter and its timeline.")(show)
-app.command("replay")(replay)
-app.command("discard", help="Give dead letters up for good.")(closing_command("discard"))
-app.command("mark-sent", help="Close dead letters that you know were sent.")(
-    closing_command("mark_sent")
-)
+app.command("replay")(decision_command("replay"))
+app.command("discard")(decision_command("discard"))
+app.command("mark-sent")(decision_command("mark_sent"))
 
 
 def _print_letters(reasons: list[dict[str, Any]], letters: list[dict[str, Any]]) -> None:

@@ -1,5 +1,6 @@
 """`sendonce dlq replay`, `discard` and `mark-sent`."""
 
+import inspect
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Annotated
@@ -7,20 +8,30 @@ from typing import Annotated
 import typer
 
 from ...operations.dead_letters import Selection
-from ...operations.decision import Decision
 from ...operations.notifications import look_up_one
 from ...operations.replay import Action, Tally, TemplateTally, decide
 from ...store.errors import OperatorError
-from ..dlq_options import Policy, QuarantinedAt, Reason, Tenant
-from ..options import Actor, Note, decided_by
+from ..dlq_options import Policy, QuarantinedAt, Reason
+from ..options import Actor, DryRun, Note, OnlyTenant, decided_by
 from ..output import AsJson, print_fields, report, say
 from ..progress import progress_bar
 from ..settings import open_database
 
 Named = Annotated[list[str] | None, typer.Argument(metavar="[ID]...", help="IDs or keys.")]
 Everything = Annotated[bool, typer.Option("--all", help="Every dead letter, with no filter.")]
-DryRun = Annotated[bool, typer.Option("--dry-run", help="Count, and change nothing.")]
+AcceptRisk = Annotated[
+    bool, typer.Option("--accept-duplicate-risk", help="Also mail that may have been sent.")
+]
+NewestTemplate = Annotated[
+    bool, typer.Option("--newest-template", help="Move mail to its template's newest version.")
+]
 
+_ONLY_FOR_REPLAY = ("accept_duplicate_risk", "newest_template")
+_HELP: dict[Action, str] = {
+    "replay": "Queue dead letters again, under the same ID. Workers send them within the budgets.",
+    "discard": "Give dead letters up for good.",
+    "mark_sent": "Close dead letters that you know were sent.",
+}
 _WORDS: dict[Action, tuple[str, str]] = {
     "replay": ("Replayed", "Would be sent"),
     "discard": ("Discarded", "Would be discarded"),
@@ -28,90 +39,52 @@ _WORDS: dict[Action, tuple[str, str]] = {
 }
 
 
-def replay(
-    named: Named = None,
-    tenant: Tenant = None,
-    reason: Reason = None,
-    policy: Policy = None,
-    since: QuarantinedAt = None,
-    until: QuarantinedAt = None,
-    everything: Everything = False,
-    accept_duplicate_risk: Annotated[
-        bool, typer.Option("--accept-duplicate-risk", help="Also mail that may have been sent.")
-    ] = False,
-    newest_template: Annotated[
-        bool, typer.Option("--newest-template", help="Move mail to its template's newest version.")
-    ] = False,
-    dry_run: DryRun = False,
-    note: Note = None,
-    actor: Actor = None,
-    as_json: AsJson = False,
-) -> None:
-    """Queue dead letters again, under the same ID. Workers send them within the budgets."""
-    selection = Selection(None, tenant, reason, policy, since, until)
-    decision = decided_by(actor, note)
-    tally = _decide(
-        "replay",
-        named,
-        selection,
-        everything,
-        decision,
-        dry_run,
-        accept_duplicate_risk,
-        newest_template,
-    )
-    report(tally, as_json, lambda _: _print("replay", tally))
-
-
-def closing_command(action: Action) -> Callable[..., None]:
-    """`discard` and `mark-sent` take the same options."""
-
+def decision_command(action: Action) -> Callable[..., None]:
     def command(
         named: Named = None,
-        tenant: Tenant = None,
+        tenant: OnlyTenant = None,
         reason: Reason = None,
         policy: Policy = None,
         since: QuarantinedAt = None,
         until: QuarantinedAt = None,
         everything: Everything = False,
+        accept_duplicate_risk: AcceptRisk = False,
+        newest_template: NewestTemplate = False,
         dry_run: DryRun = False,
         note: Note = None,
         actor: Actor = None,
         as_json: AsJson = False,
     ) -> None:
         selection = Selection(None, tenant, reason, policy, since, until)
-        tally = _decide(action, named, selection, everything, decided_by(actor, note), dry_run)
+        if not (named or everything) and selection == Selection():
+            raise OperatorError("Name IDs, or a filter such as --tenant or --reason, or say --all.")
+        with open_database() as connection, progress_bar("Dead letters") as progress:
+            if named:
+                ids = [look_up_one(connection, one, tenant) for one in named]
+                selection = replace(selection, ids=ids)
+            tally = decide(
+                connection,
+                action,
+                selection,
+                decided_by(actor, note),
+                accept_duplicate_risk=accept_duplicate_risk,
+                newest_template=newest_template,
+                dry_run=dry_run,
+                progress=progress,
+            )
         report(tally, as_json, lambda _: _print(action, tally))
 
+    command.__doc__ = _HELP[action]
+    if action != "replay":
+        _drop_options(command, _ONLY_FOR_REPLAY)
     return command
 
 
-def _decide(
-    action: Action,
-    named: list[str] | None,
-    selection: Selection,
-    everything: bool,
-    decision: Decision,
-    dry_run: bool,
-    accept_duplicate_risk: bool = False,
-    newest_template: bool = False,
-) -> Tally:
-    if not (named or everything) and selection == Selection():
-        raise OperatorError("Name IDs, or a filter such as --tenant or --reason, or say --all.")
-    with open_database() as connection, progress_bar("Dead letters") as progress:
-        if named:
-            ids = [look_up_one(connection, one, selection.tenant) for one in named]
-            selection = replace(selection, ids=ids)
-        return decide(
-            connection,
-            action,
-            selection,
-            decision,
-            accept_duplicate_risk=accept_duplicate_risk,
-            newest_template=newest_template,
-            dry_run=dry_run,
-            progress=progress,
-        )
+def _drop_options(command: Callable[..., None], names: tuple[str, ...]) -> None:
+    """Typer makes the options from the signature. Those left out keep their defaults."""
+    signature = inspect.signature(command)
+    kept = [one for one in signature.parameters.values() if one.name not in names]
+    command.__signature__ = signature.replace(parameters=kept)  # pyright: ignore[reportFunctionMemberAccess]
 
 
 def _print(action: Action, tally: Tally) -> None:

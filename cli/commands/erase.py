@@ -5,18 +5,18 @@ from typing import Annotated
 import typer
 
 from ...operations import erasure
+from ...operations.tenants import unknown_tenant_warning
 from ...store.errors import OperatorError
 from ...store.schema import open_installation
-from ..dlq_options import Tenant
-from ..options import Actor, Note, decided_by
-from ..output import AsJson, print_fields, report, say
+from ..options import Actor, DryRun, Note, OnlyTenant, decided_by
+from ..output import AsJson, print_fields, report, say, warn
 from ..settings import load_settings
 
 
 def erase(
     recipient: Annotated[str, typer.Option(metavar="ADDRESS", help="In to, cc or bcc.")],
-    tenant: Tenant = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Count, and change nothing.")] = False,
+    tenant: OnlyTenant = None,
+    dry_run: DryRun = False,
     note: Note = None,
     actor: Actor = None,
     as_json: AsJson = False,
@@ -26,7 +26,9 @@ def erase(
     store, decision = settings.attachment_store(), decided_by(actor, note)
     with open_installation(settings) as connection:
         done = erasure.erase(connection, store, recipient, decision, tenant=tenant, dry_run=dry_run)
-    report(done, as_json, _print)
+        report(done, as_json, _print)
+        if tenant is not None and not done.notifications:
+            warn(unknown_tenant_warning(connection, tenant))
     if done.objects_busy:
         raise OperatorError(
             "An open transaction may be about to use some of the stored attachments. "

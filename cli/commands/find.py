@@ -6,22 +6,24 @@ import typer
 
 from ...operations.masking import mask_key
 from ...operations.recipients import find_mail
-from ..dlq_options import Tenant
-from ..options import Limit
-from ..output import AsJson, print_table, report
+from ...operations.tenants import unknown_tenant_warning
+from ..options import Limit, OnlyTenant
+from ..output import AsJson, print_table, report, warn
 from ..settings import open_database
 
 
 def find(
     to: Annotated[str, typer.Option(metavar="ADDRESS", help="In to, cc or bcc.")],
-    tenant: Tenant = None,
+    tenant: OnlyTenant = None,
     limit: Limit = 100,
     as_json: AsJson = False,
 ) -> None:
     """Newest first, for as long as the evidence is kept. `sendonce show ID` tells more."""
     with open_database() as connection:
         found = find_mail(connection, to, tenant, limit)
-    report(found, as_json, _print, if_empty="No mail to that address is on record.")
+        report(found, as_json, _print, if_empty="No mail to that address is on record.")
+        if tenant is not None and not found:
+            warn(unknown_tenant_warning(connection, tenant))
 
 
 def _print(found: list[dict[str, Any]]) -> None:

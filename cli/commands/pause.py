@@ -6,11 +6,11 @@ import typer
 
 from ...operations.decision import Decision
 from ...operations.providers import known_provider, set_provider
-from ...operations.tenants import DEFAULTS, list_tenants, set_tenant
+from ...operations.tenants import DEFAULTS, list_tenants, set_tenant, unknown_tenant_warning
 from ...store.errors import OperatorError
 from ...store.schema import open_installation
 from ..options import Actor, Note, decided_by
-from ..output import say
+from ..output import say, warn
 from ..settings import load_settings
 
 Tenant = Annotated[str | None, typer.Option(help="A tenant, or '*' for all of them.")]
@@ -50,3 +50,4 @@ def _set_paused(paused: bool, tenant: str | None, provider: str | None, decision
                 say("All tenants are still paused. Run `sendonce resume --tenant '*'`.")
             else:
                 say(f"{done} the tenant {now['name']}.")
+            warn(unknown_tenant_warning(connection, tenant))

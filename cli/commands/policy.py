@@ -11,7 +11,7 @@ from ...operations.durations import spoken
 from ...operations.policies import list_policies, set_policy
 from ...operations.routes import parse_route
 from ...store.errors import OperatorError
-from ..options import Actor, Note, Route, decided_by, parse_duration, parse_limit
+from ..options import Actor, AllVersions, Note, Route, decided_by, parse_duration, parse_limit
 from ..output import AsJson, print_table, report
 from ..settings import load_settings, open_database
 
@@ -74,10 +74,7 @@ def add_version(
 
 
 @app.command("list")
-def list_versions(
-    all_versions: Annotated[bool, typer.Option("--all", help="Older versions too.")] = False,
-    as_json: AsJson = False,
-) -> None:
+def list_versions(all_versions: AllVersions = False, as_json: AsJson = False) -> None:
     """Show the versions that new mail gets."""
     with open_database() as connection:
         report(list_policies(connection, all_versions=all_versions), as_json, _print)

@@ -14,6 +14,7 @@ from ...consumers.message import Unsendable
 from ...consumers.stored_files import StoreUnreachable
 from ...operations.attachment_store import UNREACHABLE, put_attachment
 from ...operations.sendable import require_sendable
+from ...operations.typed import complaint
 from ...outbox import Attachment, Email, Notification, enqueue_many
 from ...outbox.attachments import MAX_STORED_BYTES
 from ...outbox.message import MAX_ATTACHMENT_BYTES
@@ -93,8 +94,7 @@ def send(
         asyncio.run(require_sendable(email, owner, settings.providers.values(), store))
     except ValidationError as error:
         problem = error.errors()[0]
-        message = problem["msg"].removeprefix("Value error, ")
-        raise OperatorError(": ".join([*map(str, problem["loc"]), message])) from None
+        raise OperatorError(": ".join([*map(str, problem["loc"]), complaint(problem)])) from None
     except Unsendable as problem:
         raise OperatorError(problem.note) from None
     except StoreUnreachable:

@@ -5,9 +5,9 @@ from typing import Annotated, Any
 import typer
 
 from ...operations.suppressions import add_suppression, list_suppressions, remove_suppression
-from ..dlq_options import Tenant
-from ..options import Actor, Limit, Note, decided_by
-from ..output import AsJson, print_table, report, say
+from ...operations.tenants import unknown_tenant_warning
+from ..options import Actor, Limit, Note, OnlyTenant, decided_by
+from ..output import AsJson, print_table, report, say, warn
 from ..settings import open_database
 
 app = typer.Typer()
@@ -19,7 +19,7 @@ Owner = Annotated[str, typer.Option("--tenant", help="The tenant whose list it i
 @app.command("list")
 def list_entries(
     address: Annotated[str | None, typer.Argument(help="Only this address.")] = None,
-    tenant: Tenant = None,
+    tenant: OnlyTenant = None,
     limit: Limit = 100,
     as_json: AsJson = False,
 ) -> None:
@@ -34,7 +34,8 @@ def add(address: Address, tenant: Owner, note: Note = None, actor: Actor = None)
     """Stop a tenant's mail to an address."""
     with open_database() as connection:
         added = add_suppression(connection, tenant, address, decided_by(actor, note))
-    say("Suppressed." if added else "It was suppressed already.")
+        say("Suppressed." if added else "It was suppressed already.")
+        warn(unknown_tenant_warning(connection, tenant))
 
 
 @app.command()

@@ -9,7 +9,7 @@ import typer
 
 from ...operations.templates import list_templates, preview, push_templates, stored_sources
 from ...store.errors import OperatorError
-from ..options import Actor, Note, decided_by
+from ..options import Actor, AllVersions, Note, decided_by
 from ..output import AsJson, print_table, printable, report, say
 from ..settings import open_database
 from ..template_files import Data, read_data, read_sources, read_templates
@@ -42,10 +42,7 @@ def push(
 
 
 @app.command("list")
-def list_versions(
-    all_versions: Annotated[bool, typer.Option("--all", help="Older versions too.")] = False,
-    as_json: AsJson = False,
-) -> None:
+def list_versions(all_versions: AllVersions = False, as_json: AsJson = False) -> None:
     """Show the versions that new mail gets."""
     with open_database() as connection:
         templates = list_templates(connection, all_versions)

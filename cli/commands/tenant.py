@@ -7,10 +7,10 @@ import typer
 
 from ...operations.durations import spoken
 from ...operations.routes import parse_route
-from ...operations.tenants import DEFAULTS, list_tenants, set_tenant
+from ...operations.tenants import DEFAULTS, list_tenants, set_tenant, unknown_tenant_warning
 from ...store.errors import OperatorError
 from ..options import Actor, Limit, Note, Route, decided_by, parse_limit
-from ..output import AsJson, print_table, report
+from ..output import AsJson, print_table, report, warn
 from ..settings import load_settings, open_database
 
 app = typer.Typer()
@@ -57,13 +57,11 @@ def set_limits(
             settings["route"] = parse_route(connection, load_settings(), route)
         set_tenant(connection, name, settings, decided_by(actor, note))
         _print(list_tenants(connection, name))
+        warn(unknown_tenant_warning(connection, name))
 
 
 @app.command("list")
-def list_limits(
-    limit: Limit = 100,
-    as_json: AsJson = False,
-) -> None:
+def list_limits(limit: Limit = 100, as_json: AsJson = False) -> None:
     """Show the limits in force and the mail that waits for them."""
     with open_database() as connection:
         report(list_tenants(connection, most=limit), as_json, _print)

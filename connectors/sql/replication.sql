@@ -42,7 +42,6 @@ SELECT slot.slot_name IS NOT NULL AS exists,
             THEN pg_blocking_pids(slot.active_pid)
             ELSE '{}'
        END AS waits_for,
-       slot.wal_status,
        -- Postgres 17 also invalidates slots for other reasons, and names them in a new column.
        coalesce(slot.wal_status = 'lost', false)
            OR to_jsonb(slot) ->> 'invalidation_reason' IS NOT NULL AS lost,

@@ -8,7 +8,7 @@ from ...connectors.settings import ConnectorSettings
 from ...consumers.settings import DeliverySettings
 from ...store.connection import Connection, connect_read_committed
 from ...store.errors import OperatorError
-from ...store.settings import StoreSettings
+from ...store.settings import Names, StoreSettings
 from ...streams.settings import KafkaSettings
 from .attachments import check_attachments
 from .database import check_grants, check_schema
@@ -32,7 +32,7 @@ def examine(
         except OperatorError as error:
             connection = None
             reached = failure("database", str(error), "Check the server, and `database_url`.")
-        examination = _Examination(connection, store)
+        examination = _Examination(connection, store.names)
         examination.findings.append(reached)
         examination.run(kafka, connector or ConnectorSettings())
     stored = attempt("attachments", lambda: check_attachments(delivery, store.namespace))
@@ -40,13 +40,13 @@ def examine(
 
 
 class _Examination:
-    def __init__(self, connection: Connection | None, store: StoreSettings) -> None:
+    def __init__(self, connection: Connection | None, names: Names) -> None:
         self._connection = connection
-        self._store = store
+        self._names = names
         self.findings: list[Finding] = []
 
     def run(self, kafka: KafkaSettings | None, connector: ConnectorSettings) -> None:
-        names = self._store.names
+        names = self._names
         self._ask("schema", lambda db: check_schema(db, names))
         self._ask("grants", lambda db: check_grants(db, names))
         if kafka is None:
@@ -56,7 +56,7 @@ class _Examination:
             self._ask("publication", lambda db: check_publication(db, names), "schema")
             self._ask("slot", lambda db: check_slot(db, names))
             self.findings += attempt(
-                "connector", lambda: check_connector(connector, self._store, self._connection)
+                "connector", lambda: check_connector(connector, names, self._connection)
             )
             self.findings += attempt("topics", lambda: check_topics(kafka, names))
             on_the_way = ("schema", "publication", "slot", "connector", "topics")

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from uuid import uuid4
 
-from ...connectors.config import connector_config
+from ...connectors.config import config_without_database
 from ...connectors.connect_api import ConnectApi
 from ...connectors.settings import ConnectorSettings
 from ...store.connection import Connection
-from ...store.settings import Names, StoreSettings
+from ...store.settings import Names
 from ...streams.probe import time_arrival
 from ...streams.settings import KafkaSettings
 from ...streams.topics import consumer_lag, group_size, missing_topics
@@ -18,9 +18,8 @@ _ARRIVAL_SECONDS = 10
 
 
 def check_connector(
-    settings: ConnectorSettings, store: StoreSettings, connection: Connection | None
+    settings: ConnectorSettings, names: Names, connection: Connection | None
 ) -> Iterator[Finding]:
-    names = store.names
     if settings.connect_url is None:
         fix = "Set `connect_url` under [kafka], unless someone else runs the connector."
         yield warning("connector", "Kafka Connect was not asked for its state.", fix)
@@ -33,18 +32,17 @@ def check_connector(
     if status.running:
         yield ok("connector", f"{names.connector} is RUNNING.")
     else:
-        state = status.task_state or "without a task" if status.state == "RUNNING" else status.state
+        state = status.state
+        if state == "RUNNING":
+            state = status.task_state or "without a task"
         detail = f"The connector {names.connector} is {state}. {status.problem or ''}"
         yield failure("connector", detail, RUN_SETUP)
     if connection:
         yield from _check_its_login(connection, names, config.get("database.user", ""))
 
     # Its address and login are left out: `setup` often runs with other ones than `doctor`.
-    changed = [
-        key
-        for key, value in connector_config(settings, store).items()
-        if not key.startswith("database.") and config.get(key) != value
-    ]
+    wanted = config_without_database(names)
+    changed = [key for key, value in wanted.items() if config.get(key) != value]
     if changed:
         detail = f"Its config differs from this release's in {', '.join(changed)}."
         yield warning("connector", detail, RUN_SETUP)

@@ -160,3 +160,6 @@ FROM sendonce.notifications
 WHERE group_id = sendonce.group_id(%(group)s, %(tenant)s)
 GROUP BY state
 ORDER BY state;
+
+-- name: now
+SELECT sendonce.clock() AS now;

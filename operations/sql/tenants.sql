@@ -40,3 +40,13 @@ FROM named
 CROSS JOIN sendonce.tenant_limits(named.name) AS limits
 LEFT JOIN sendonce.tenant_budget(named.name, (SELECT sendonce.clock())) AS budget ON true
 ORDER BY named.name <> '*', named.waiting DESC, named.name;
+
+-- name: is_known
+-- Settings do not count, since a change under a mistyped name makes some. The last test has no
+-- index, and can read the whole history.
+SELECT
+    name = '*'
+    OR EXISTS (SELECT FROM sendonce.tokens WHERE tenant = given.name)
+    OR EXISTS (SELECT FROM sendonce.lanes WHERE tenant = given.name)
+    OR EXISTS (SELECT FROM sendonce.notifications WHERE tenant = given.name) AS known
+FROM sendonce.clean_name(%(tenant)s) AS given (name);

@@ -1,7 +1,7 @@
 """Dead letters: the list, the dry run, and the decision that is bound to it."""
 
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import cast, get_args
 from uuid import UUID
 
@@ -10,6 +10,7 @@ from starlette.responses import Response
 from ...operations.dead_letters import Selection, count_by_reason, list_dead_letters, select
 from ...operations.decision import Decision
 from ...operations.replay import Action, decide
+from ...operations.status import database_time
 from ...store.errors import OperatorError
 from .visits import Pages, Refusal, Visit
 
@@ -104,7 +105,8 @@ def _selection(visit: Visit) -> Selection:
     selection = Selection(tenant=tenant, reason=reason and "_".join(reason.split()), policy=policy)
     try:
         if within:
-            selection = replace(selection, since=datetime.now(UTC) - _PERIODS[within])
+            since = database_time(visit.connection) - _PERIODS[within]
+            selection = replace(selection, since=since)
         if one := visit.field("id"):
             selection = replace(selection, ids=[UUID(one)])
     except (KeyError, ValueError):

@@ -1,16 +1,16 @@
 """The first page."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 
 from starlette.responses import Response
 
 from ...operations.doctor.findings import attempt
 from ...operations.doctor.replication import check_slot, check_unused_slot
 from ...operations.providers import list_providers
-from ...operations.status import read_status
+from ...operations.status import database_time, read_status
 from ...operations.trends import compare_retries, throughput
 from .stages import provider_stage, stream_stages, sweep_stage
-from .verdict import find_concerns, is_late
+from .verdict import find_concerns, longest_late_wait
 from .visits import Pages, Visit
 
 pages = Pages()
@@ -23,7 +23,7 @@ def overview(visit: Visit) -> Response:
     connection, resources = visit.connection, visit.resources
     found = resources.stream_watch.findings()
     status = read_status(connection)
-    check = check_unused_slot if status.recent_bypassing_stream is None else check_slot
+    check = check_slot if status.streaming else check_unused_slot
     found["slot"] = attempt("slot", lambda: check(connection, resources.store.names))
     stream = stream_stages(status, found)
     providers = [
@@ -36,12 +36,12 @@ def overview(visit: Visit) -> Response:
         "overview",
         status=status,
         concerns=find_concerns(status, stream, retries),
-        late=is_late(status),
+        late=longest_late_wait(status) is not None,
         stages=[*stream, sweep_stage(status), *providers],
         checking=None in found.values(),
         retries=retries,
         minutes=minutes,
         peak=max(minute["accepted"] + minute["others"] for minute in minutes),
         live=bool(visit.field("live")),
-        now=datetime.now(UTC),
+        now=database_time(connection),
     )

@@ -14,7 +14,10 @@ from ...operations.masking import mask_addresses_in
 from . import wording
 
 ROOT = "/console"
-STYLESHEET = (files(str(__package__)) / "static" / "console.css").read_bytes()
+
+# In the order of the cascade.
+_SHEETS = ("frame.css", "parts.css", "widths.css")
+STYLESHEET = b"".join((files(str(__package__)) / "static" / name).read_bytes() for name in _SHEETS)
 
 _HEADERS = {
     "Content-Security-Policy": (

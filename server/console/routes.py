@@ -1,10 +1,19 @@
-"""The operator's console: every page, and the stylesheet."""
+"""The operator's console: every page, the stylesheet, and errors that no page caught."""
+
+from http import HTTPStatus
 
 from fastapi import APIRouter
+from starlette.requests import Request
 from starlette.responses import Response
 
+from ..problems import Problem
 from . import dead_letters, notifications, overview, sign_in, tenants
-from .rendering import ROOT, STYLESHEET, redirect
+from .rendering import ROOT, STYLESHEET, redirect, render
+
+_EXPLAINED = {
+    404: ("There is no such page", "Check the address. A link may have been cut short."),
+    405: ("That page only answers a form", "Nothing has changed. Go back to the form."),
+}
 
 router = APIRouter(include_in_schema=False)
 for part in (overview, sign_in, notifications, dead_letters, tenants):
@@ -20,3 +29,15 @@ async def home() -> Response:
 async def stylesheet() -> Response:
     # Pages ask for it by a checksum.
     return Response(STYLESHEET, media_type="text/css", headers={"Cache-Control": "max-age=86400"})
+
+
+def serves(request: Request) -> bool:
+    return f"{request.url.path}/".startswith(f"{ROOT}/")
+
+
+def problem_page(problem: Problem) -> Response:
+    usual = (HTTPStatus(problem.status).phrase, problem.detail)
+    title, advice = _EXPLAINED.get(problem.status, usual)
+    page = render("refusal", problem.status, operator=None, title=title, advice=advice)
+    page.headers.update(problem.headers or {})
+    return page

@@ -25,7 +25,6 @@ class Stage:
 
 def stream_stages(status: Status, found: Mapping[str, list[Finding] | None]) -> list[Stage]:
     """`found` has None for a check that is under way."""
-    streaming = status.recent_bypassing_stream is not None
     stages = []
     for check, name in _STREAM.items():
         findings = found.get(check, [])
@@ -34,7 +33,7 @@ def stream_stages(status: Status, found: Mapping[str, list[Finding] | None]) -> 
         elif findings:
             worst = min(findings, key=lambda finding: list(_LEVELS).index(finding.health))
             stages.append(Stage(name, _LEVELS[worst.health], worst.detail, worst.fix))
-        elif streaming:
+        elif status.streaming:
             stages.append(Stage(name, "unused", "Not checked: its address is not in [kafka]."))
         else:
             stages.append(Stage(name, "unused", "Not used without Kafka."))

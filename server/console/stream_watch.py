@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from ...connectors.settings import ConnectorSettings
 from ...operations.doctor.findings import Finding, attempt
 from ...operations.doctor.stream import check_connector, check_group
-from ...store.settings import StoreSettings
+from ...store.settings import Names
 from ...streams.settings import KafkaSettings
 
 _FRESH_SECONDS = 5
@@ -44,13 +44,13 @@ class _Check:
 
 class StreamWatch:
     def __init__(
-        self, store: StoreSettings, kafka: KafkaSettings | None, connector: ConnectorSettings | None
+        self, names: Names, kafka: KafkaSettings | None, connector: ConnectorSettings | None
     ) -> None:
         self._checks: dict[str, _Check] = {}
         if connector and connector.connect_url:
-            self._add("connector", lambda: check_connector(connector, store, None))
+            self._add("connector", lambda: check_connector(connector, names, None))
         if kafka:
-            self._add("group", lambda: check_group(kafka, store.names))
+            self._add("group", lambda: check_group(kafka, names))
 
     def findings(self) -> dict[str, list[Finding] | None]:
         """For each check that the settings allow. None while there is no recent answer."""

@@ -3,7 +3,7 @@
 from starlette.responses import Response
 
 from ...operations.providers import known_provider, list_providers, set_provider
-from ...operations.tenants import DEFAULTS, list_tenants, set_tenant
+from ...operations.tenants import DEFAULTS, list_tenants, set_tenant, unknown_tenant_warning
 from ...store.errors import OperatorError
 from .rendering import link, redirect
 from .visits import Pages, Visit
@@ -19,6 +19,7 @@ def tenants(visit: Visit) -> Response:
     return visit.show(
         "tenants",
         name=name,
+        warning=name and unknown_tenant_warning(visit.connection, name),
         tenants=list_tenants(visit.connection, name or None, _MOST_LISTED),
         all_paused=any(row["paused"] for row in list_tenants(visit.connection, DEFAULTS)),
         most=_MOST_LISTED,
@@ -39,7 +40,8 @@ def set_paused(visit: Visit) -> Response:
     kind, name = _subject(visit)
     change = set_tenant if kind == "tenant" else set_provider
     change(visit.connection, name, {"paused": _is_pausing(visit)}, visit.decision())
-    return redirect(link("/tenants", name=kind == "tenant" and name != DEFAULTS and name))
+    is_one_tenant = kind == "tenant" and name != DEFAULTS
+    return redirect(link("/tenants", name=name if is_one_tenant else None))
 
 
 def _is_pausing(visit: Visit) -> bool:

@@ -31,9 +31,11 @@ def find_concerns(status: Status, stream: list[Stage], retries: list[Retries]) -
     return sorted(concerns, key=lambda concern: concern.level != "failed")
 
 
-def is_late(status: Status) -> bool:
+def longest_late_wait(status: Status) -> float | None:
+    """In seconds. Mail of a lower priority may have waited longer, and not be late."""
     ages = status.backlog["oldest_actionable_by_priority"]
-    return any((seconds or 0) > _LATE_SECONDS[priority] for priority, seconds in ages.items())
+    late = [age for priority, age in ages.items() if age and age > _LATE_SECONDS[priority]]
+    return max(late, default=None)
 
 
 def _stoppages(status: Status) -> Iterator[Concern]:
@@ -54,8 +56,7 @@ def _stoppages(status: Status) -> Iterator[Concern]:
 
 
 def _delays(status: Status) -> Iterator[Concern]:
-    if is_late(status):
-        age = spoken(status.backlog["oldest_actionable_seconds"])
+    if age := spoken(longest_late_wait(status)):
         advice = "Check the stages below, then the provider's rate and the number of workers."
         yield Concern("failed", f"Mail is {age} late", advice, "See who waits", link("/tenants"))
     outcomes = status.recent_attempts_by_outcome

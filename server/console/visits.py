@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from functools import cached_property
 from typing import Any, Literal
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import parse_qsl
 
 import psycopg
 import structlog
@@ -14,6 +14,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from ...operations.decision import Decision
+from ...operations.typed import trimmed
 from ...outbox.model import MEGABYTE
 from ...store.connection import Connection, connect_read_committed
 from ...store.errors import OperatorError, describe
@@ -68,7 +69,7 @@ class Visit:
         value = self._fields.get(name, "")
         if "\0" in value:
             raise OperatorError("That text holds a NUL character. Type it again.")
-        return value.strip().strip("\ufeff\u200b")
+        return trimmed(value)
 
     def decision(self) -> Decision:
         return Decision(self.session.name, self.field("note") or None)
@@ -108,7 +109,7 @@ class Pages(APIRouter):
 async def _read_fields(request: Request) -> dict[str, str]:
     if request.method != "POST":
         return dict(request.query_params)
-    async with resources_of(request).webhook_bodies.read(request, ROOT, MEGABYTE) as body:
+    async with resources_of(request).anonymous_bodies.read(request, ROOT, MEGABYTE) as body:
         try:
             return dict(parse_qsl(body.decode(errors="replace"), max_num_fields=20))
         except ValueError:
@@ -153,4 +154,4 @@ def _comes_from_elsewhere(request: Request) -> bool:
     if site := request.headers.get("sec-fetch-site"):
         return site not in ("same-origin", "none")
     origin = request.headers.get("origin")
-    return origin is not None and urlsplit(origin).netloc != request.headers.get("host")
+    return origin is not None and origin.partition("://")[2] != request.headers.get("host")

@@ -62,7 +62,7 @@ def test_dead_letters_are_filtered_and_shown_without_content(cli, mail, records)
 def test_show_finds_an_id_or_key_as_people_paste_it(cli, records):
     wanted = records.enqueue("Café-42", tenant="acme")
 
-    for typed in (wanted, wanted.upper(), f" {wanted}\r\n", " Café-42 ", "Cafe\u0301-42"):
+    for typed in (wanted, wanted.upper(), f"\ufeff {wanted}\r\n", " Café-42 ", "Cafe\u0301-42"):
         assert cli.report("show", typed)["id"] == wanted
     assert "Case matters" in cli.refusal("show", "CAFÉ-42")
     assert "not valid UTF-8" in cli.refusal("show", "Caf\udce9-42")

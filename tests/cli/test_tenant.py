@@ -1,3 +1,6 @@
+import pytest
+
+
 def limits(cli):
     return {row["name"]: (row["rate"], row["daily_cap"]) for row in cli.report("tenant", "list")}
 
@@ -25,3 +28,30 @@ def test_a_doubtful_limit_changes_nothing(cli):
         assert "from 0.00001 to" in cli.refusal("tenant", "set", "acme", "--rate", rate)
     assert "whole number" in cli.refusal("tenant", "set", "acme", "--daily-cap", "1.5")
     assert limits(cli) == {"*": (None, None)}
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ("pause", "--tenant"),
+        ("resume", "--tenant"),
+        ("tenant", "set", "--rate", 1),
+        ("suppression", "add", "lee@mail.example", "--tenant"),
+        ("erase", "--recipient", "lee@mail.example", "--note", "Request 7", "--tenant"),
+        ("find", "--to", "lee@mail.example", "--tenant"),
+    ],
+    ids=lambda command: command[0],
+)
+def test_a_mistyped_tenant_gets_a_warning_every_time(cli, records, command):
+    records.enqueue(tenant="acme")
+    cli.run("token", "create", "billing", "--tenant", "globex")
+    for known in (" acme", "globex"):
+        assert "Warning" not in cli.run(*command, known)
+    for _ in range(2):
+        assert "Warning: No tenant named 'Acme' is known" in cli.run(*command, "Acme")
+
+
+def test_an_unknown_tenant_is_paused_all_the_same(cli):
+    cli.run("pause", "--tenant", "new")
+    assert "Warning" not in cli.run("pause", "--tenant", "*")
+    assert cli.report("status")["paused_tenants"] == ["*", "new"]

@@ -3,12 +3,18 @@ import time
 import pytest
 from confluent_kafka import OFFSET_BEGINNING, TopicPartition
 
+from sendonce.connectors.connect_api import ConnectApi
 from sendonce.connectors.connector import ensure_connector, remove_connector
 from sendonce.connectors.settings import ConnectorSettings
 from sendonce.store.connection import connect
 from sendonce.streams.clients import lone_reader
 from sendonce.streams.settings import KafkaSettings
 from sendonce.streams.topics import ensure_topics
+
+
+def connector_status(settings, names):
+    with ConnectApi(settings, names) as api:
+        return api.status()
 
 
 class Pipeline:
@@ -22,7 +28,7 @@ class Pipeline:
 
     def ensure(self, **options):
         with connect(self.store.database_url) as connection:
-            return ensure_connector(self.settings, self.store, connection, **options)
+            ensure_connector(self.settings, self.store, connection, **options)
 
     def remove(self):
         with connect(self.store.database_url) as connection:

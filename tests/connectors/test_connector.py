@@ -9,7 +9,7 @@ from psycopg import sql
 from structlog.testing import capture_logs
 
 from sendonce.connectors.config import connector_config
-from sendonce.connectors.connector import connector_status, ensure_connector, remove_connector
+from sendonce.connectors.connector import ensure_connector, remove_connector
 from sendonce.connectors.publication import ensure_publication
 from sendonce.connectors.settings import ConnectorSettings
 from sendonce.connectors.slot import drop_slot, slot_status
@@ -19,9 +19,10 @@ from sendonce.store.connection import connect
 from sendonce.store.errors import OperatorError
 from sendonce.store.settings import StoreSettings
 from sendonce.streams.dead_letters import read_dead_letters
-from tests.connectors.conftest import Pipeline
+from tests.connectors.conftest import Pipeline, connector_status
 
 PASSWORD = "p@ss%41 ${x} ${a:b} {{user}}&'\\é"
+SLOT_READER = "SELECT active_pid FROM pg_replication_slots WHERE slot_name = %s"
 
 
 def log_in_as(pipeline, db, user, password):
@@ -46,8 +47,10 @@ def test_rows_arrive_through_a_least_privileged_login(pipeline, db):
 
     log_in_as(pipeline, db, user, PASSWORD)
     pipeline.insert("older than the slot")
-    assert pipeline.ensure() is True
-    assert pipeline.ensure() is False
+    pipeline.ensure()
+    reader = db.execute(SLOT_READER, [names.slot]).fetchone()
+    pipeline.ensure()
+    assert db.execute(SLOT_READER, [names.slot]).fetchone() == reader
     pipeline.insert("new", payload='{"tenant": "café", "version": 1}')
     pipeline.insert(
         "dead",
@@ -71,7 +74,7 @@ def test_rows_arrive_through_a_least_privileged_login(pipeline, db):
     }
     assert pipeline.wait_for(topic="heartbeat")
     slot = slot_status(db, names)
-    assert (slot.active, slot.wal_status, slot.cap_bytes) == (True, "reserved", 4 * 2**30)
+    assert (slot.active, slot.lost, slot.cap_bytes) == (True, False, 4 * 2**30)
 
     pipeline.remove()
     assert connector_status(pipeline.settings, names).state == "MISSING"
@@ -93,12 +96,12 @@ def test_setup_names_open_transactions_and_repairs_what_was_stopped_or_dropped(p
     while connector_status(pipeline.settings, pipeline.names).running:
         time.sleep(0.05)
     pipeline.insert("while paused")
-    assert pipeline.ensure() is True
+    pipeline.ensure()
     pipeline.wait_for("while paused")
 
     db.execute(f"DROP PUBLICATION {pipeline.names.publication}")
     pipeline.insert("while unpublished")
-    assert pipeline.ensure() is True
+    pipeline.ensure()
     pipeline.wait_for("while unpublished")
 
 
@@ -132,7 +135,7 @@ def test_a_failed_task_gives_its_cause_and_is_started_again(pipeline, db):
 
     db.execute("DELETE FROM sendonce.outbox")
     drop_slot(db, pipeline.names)
-    assert pipeline.ensure() is True
+    pipeline.ensure()
     pipeline.insert("healed")
     pipeline.wait_for("healed")
 

@@ -1,35 +1,21 @@
 """The console in headless Chromium, and by plain HTTP. One file, so that they share a server."""
 
-import shutil
-
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from sendonce.operations.tokens import Token, create_token, revoke_token
 from sendonce.sandbox.stack.processes import free_port, wait_until
 from sendonce.server.console.sessions import COOKIE, LIFETIME_SECONDS, Session
+from tests.browser import browser  # noqa: F401
 from tests.console.conftest import MARKUP
 from tests.records import Records
 from tests.server.conftest import TESTER, Server
 
-FLAGS = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
-
 
 @pytest.fixture
-def page():
-    chromium = shutil.which("chromium")
-    assert chromium, "This test needs `chromium` on PATH."
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=FLAGS)
-        yield browser.new_page(java_script_enabled=False)
-        browser.close()
+def page(browser):  # noqa: F811
+    with browser.new_context(java_script_enabled=False) as context:
+        yield context.new_page()
 
 
 def test_an_operator_replays_a_dead_letter_in_a_browser(
@@ -127,8 +113,9 @@ def test_forged_forms_and_read_only_operators_change_nothing(
     for path in ("/pause", "/resume", "/dead-letters/preview", "/dead-letters/decide"):
         assert "token is read-only" in reader.submit(path, tenant=tenant).text
     assert "Pause" not in reader.get("/tenants").text
-    console.headers["Origin"] = "http://elsewhere.example"
-    assert console.submit("/pause", tenant=tenant).status_code == 403
+    for origin in ("http://[", "http://elsewhere.example"):
+        console.headers["Origin"] = origin
+        assert console.submit("/pause", tenant=tenant).status_code == 403
     assert console.sign_in(operator_token()).status_code == 403
     assert not db.execute("SELECT FROM sendonce.tenants WHERE name = %s", [tenant]).rowcount
 
@@ -182,9 +169,12 @@ def test_search_shows_no_address_and_no_content(console, server, records, tenant
 @pytest.mark.parametrize("kind", ["tenant", "provider"])
 def test_pause_holds_mail_until_resume(kind, console, worker, provider, records, tenant):
     name = tenant if kind == "tenant" else "main"
-    assert "Paused" in console.submit("/pause", console.get("/pause", params={kind: name})).text
+    paused = console.submit("/pause", console.get("/pause", params={kind: name})).text
+    assert "Paused" in paused
+    assert ("no mail and no token" in paused) == (kind == "tenant")
     mail = records.enqueue(tenant=tenant)
     wait_until(lambda: "1</td>" in console.get(f"/tenants?name={tenant}").text, "a backlog", 30)
+    assert "no mail and no token" not in console.get(f"/tenants?name={tenant}").text
     assert f"The {kind} {name} is paused" in console.get("").text
     assert provider.ledger() == []
     console.submit("/resume", **{kind: name})
@@ -207,3 +197,35 @@ def test_retries_are_unusual_against_a_tenants_own_past(console, db):
         " ('retried', now() - interval '1 hour', 'steady', 0, 1200)"
     )
     assert "Unusual retries for spiking." in console.get("").text.replace("</h1>", ".")
+
+
+def test_every_error_is_a_page(console, server):
+    for answer, status, words in [
+        (console.get("/nowhere"), 404, "There is no such page"),
+        (console.get("/notifications/cut-short"), 404, "There is no such page"),
+        (console.get("/dead-letters/preview"), 405, "only answers a form"),
+        (console.post("/search", data=dict.fromkeys(map(str, range(30)), "")), 400, "many fields"),
+    ]:
+        assert (answer.status_code, answer.headers["content-type"][:9]) == (status, "text/html")
+        assert words in answer.text
+    assert console.get(f"{server.url}/consoles").json()["code"] == "not_found"
+
+
+def test_a_period_goes_by_the_databases_clock(console, db, records, tenant):
+    [mail] = records.enqueue_many(1, tenant=tenant, send_at="2999-01-01T00:00:00Z")
+    db.execute(
+        "UPDATE sendonce.notifications SET state = 'quarantined', reason = 'attempts_exhausted',"
+        " closed_at = sendonce.clock(), place = NULL, due_at = NULL WHERE id = %s",
+        [mail],
+    )
+
+    def is_listed(within):
+        return mail in console.get(f"/dead-letters?tenant={tenant}&within={within}").text
+
+    assert is_listed("hour")
+    [clock] = db.execute("SELECT pg_get_functiondef('sendonce.clock'::regproc) AS running")
+    records.advance_clock(hours=2)
+    try:
+        assert (is_listed("hour"), is_listed("day")) == (False, True)
+    finally:
+        db.execute(clock["running"])

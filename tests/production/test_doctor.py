@@ -52,6 +52,10 @@ def test_setup_repairs_a_connector_a_slot_and_a_topic(
     found = diagnose(pipeline)
     assert all(text.startswith("ok") for text in found.values()), found
     assert "arrival" in found
+    # Debezium could not use this URL, but `doctor` sets nothing up.
+    host = f"{db.info.host}:{db.info.port}"
+    two_hosts = pipeline.settings["database_url"].replace(host, f"{host},{host}")
+    assert failed(diagnose(pipeline, database_url=two_hosts)) == set()
     assert len(provider.requests()) == 1
     assert db.execute("SELECT topic FROM sendonce.outbox").fetchall() == [
         {"topic": "notifications"}

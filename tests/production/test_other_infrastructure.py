@@ -5,7 +5,6 @@ import subprocess
 
 import httpx
 
-from sendonce.connectors.connector import connector_status
 from sendonce.connectors.publication import publishes_outbox
 from sendonce.connectors.settings import ConnectorSettings
 from sendonce.connectors.slot import slot_status
@@ -16,6 +15,7 @@ from sendonce.store.connection import connect
 from sendonce.store.settings import StoreSettings
 from sendonce.streams.settings import KafkaSettings
 from sendonce.streams.topics import ensure_topics
+from tests.connectors.conftest import connector_status
 from tests.pipeline.watching import Notifications, assert_requested_once
 from tests.production.checking import diagnose, failed, streams_one
 from tests.records import Records
