@@ -1,11 +1,11 @@
 """A 20 MB report, uploaded once and sent to 50 recipients: copies, bytes and peak memory."""
 
+import argparse
 import base64
 import hashlib
 import random
 import re
 import sys
-import tempfile
 import time
 from pathlib import Path
 
@@ -27,7 +27,6 @@ def peak_megabytes(pid: int) -> float:
 def check_bytes(provider: SandboxProvider, report: bytes) -> None:
     """The stand-in keeps only the last bodies. The others are checked by their digests."""
     ledger = provider.ledger(bodies=True)
-    assert len(ledger) == len({mail.notification_id for mail in ledger}) == RECIPIENTS
     kept = ledger[-1].body
     assert kept is not None
     assert base64.b64decode(kept["attachments"][0]["content"]) == report
@@ -39,16 +38,16 @@ def check_bytes(provider: SandboxProvider, report: bytes) -> None:
 
 
 def main() -> None:
+    argparse.ArgumentParser(description=__doc__).parse_args()
     if sys.platform != "linux":
         sys.exit("This benchmark reads the worker's memory from /proc, so it needs Linux.")
     report = random.Random(0).randbytes(20 * MEGABYTE)
     with (
-        tempfile.TemporaryDirectory() as folder,
         LocalStack(kafka=False) as stack,
         SandboxProvider(latency=0.05) as provider,
-        fresh_run(stack, provider, kafka=False, attachments={"url": f"{folder}/store"}) as run,
+        fresh_run(stack, provider, attachments={"url": str(stack.directory / "store")}) as run,
     ):
-        file = Path(folder, "report.pdf")
+        file = stack.directory / "report.pdf"
         file.write_bytes(report)
         digest = run.installation.run("attachment", "put", file, "--tenant", "acme").stdout.strip()
         attachments = [{"filename": file.name, "digest": digest}]
@@ -58,10 +57,10 @@ def main() -> None:
         run.wait_until_sent(RECIPIENTS, timeout=120)
         seconds = time.monotonic() - began
 
+        assert run.sent_each_once(RECIPIENTS)
         check_bytes(provider, report)
-        stored = [
-            path.stat().st_size for path in Path(folder, "store").rglob("*") if path.is_file()
-        ]
+        paths = (stack.directory / "store").rglob("*")
+        stored = [path.stat().st_size for path in paths if path.is_file()]
         print(f"Sent {RECIPIENTS} mails in {seconds:.1f} s, each byte for byte")
         print(f"Stored: {sum(stored) / MEGABYTE:g} MB")
         print(f"The worker's peak memory: {peak_megabytes(worker.pid):.0f} MB")

@@ -10,17 +10,10 @@ from bench.reports import timed
 from bench.rig import Run, fresh_run
 from sendonce.sandbox.provider.client import SandboxProvider
 from sendonce.sandbox.stack.local import LocalStack
-from sendonce.sandbox.stack.processes import free_port
 
 
 def sign_in(run: Run, client: httpx.Client) -> None:
-    def answers() -> bool:
-        try:
-            return client.get("/healthz").is_success
-        except httpx.TransportError:
-            return False
-
-    run.installation.start("serve", "--port", client.base_url.port).wait_ready(answers)
+    client.base_url = run.installation.start_server().url
     token = run.installation.run("token", "create", "bench", "--operator").stdout
     client.post("/console/sign-in", data={"token": token}).raise_for_status()
 
@@ -54,12 +47,11 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=5)
     options = parser.parse_args()
 
-    url = f"http://127.0.0.1:{free_port()}"
     with (
         LocalStack(kafka=False) as stack,
         SandboxProvider() as provider,
         fresh_run(stack, provider, kafka=False) as run,
-        httpx.Client(base_url=url, follow_redirects=True, trust_env=False) as client,
+        httpx.Client(follow_redirects=True, trust_env=False) as client,
     ):
         print(f"{options.stored:,} stored, and {options.backlog:,} queued for 1,000 tenants")
         timed("storing them", lambda: store_history(run, options.stored), runs=1)

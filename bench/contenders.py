@@ -17,6 +17,7 @@ import psycopg
 from bench.cheap_provider import CheapProvider
 from bench.enqueue import EMAILS, ORDER, added_ms
 from bench.rig import QUERIES, RECEIPT, Run, fresh_run
+from sendonce.sandbox.installation import has_joined
 from sendonce.sandbox.stack.local import LocalStack
 from sendonce.sandbox.stack.processes import LOOPBACK, Process, free_port, wait_until
 
@@ -65,7 +66,7 @@ class Sendonce:
 
     def wait_until_ready(self) -> None:
         if self.services:
-            self.workers[0].wait_ready(lambda: "stream.joined" in self.workers[0].log_text())
+            self.workers[0].wait_ready(lambda: has_joined(self.workers[0]))
 
     def fill(self, count: int, **options: Any) -> float:
         began = time.time()
@@ -167,8 +168,7 @@ def fresh_peer(
             redis.wait_ready(lambda: "Ready to accept" in redis.log_text())
             peer.services = {"Redis": [redis.pid]}
         yield peer
-    with psycopg.connect(stack.postgres.url, autocommit=True) as admin:
-        admin.execute(f"DROP DATABASE {name} WITH (FORCE)")
+    stack.postgres.drop_database(name)
 
 
 def install_peers() -> None:

@@ -162,8 +162,9 @@ SCENARIOS: dict[str, Callable[[Run], None]] = {
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=SCENARIOS, default=list(SCENARIOS))
+    chosen = parser.parse_args().only
     with LocalStack() as stack, SandboxProvider(latency=0.05) as provider:
-        for name in parser.parse_args().only:
+        for name in chosen:
             with fresh_run(stack, provider, kafka=name != "claim_cost") as run:
                 SCENARIOS[name](run)
 

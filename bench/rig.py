@@ -13,7 +13,12 @@ from psycopg.types.json import Jsonb
 from sendonce.connectors.connector import remove_connector
 from sendonce.connectors.settings import ConnectorSettings
 from sendonce.outbox import Email, enqueue
-from sendonce.sandbox.installation import Installation, local_settings
+from sendonce.sandbox.installation import (
+    Installation,
+    has_joined,
+    provider_settings,
+    stack_settings,
+)
 from sendonce.sandbox.provider.client import SandboxProvider
 from sendonce.sandbox.stack.local import LocalStack
 from sendonce.sandbox.stack.processes import Process, wait_until
@@ -110,7 +115,7 @@ class Run:
         workers = [self.installation.start_worker(**settings) for _ in range(count)]
         if "kafka" in self.installation.settings:
             for worker in workers:
-                worker.wait_ready(lambda worker=worker: "stream.joined" in worker.log_text())
+                worker.wait_ready(lambda worker=worker: has_joined(worker))
         return workers
 
     def lag(self) -> int:
@@ -125,14 +130,31 @@ class Run:
                 raise TimeoutError(f"Only {self.provider.accepted_count()} of {count} were sent.")
             time.sleep(0.25)
 
+    def sent_each_once(self, count: int) -> bool:
+        ledger = self.provider.ledger()
+        return len(ledger) == len({mail.notification_id for mail in ledger}) == count
+
+    def drain(self, count: int, timeout: float = 900, **options: Any) -> float:
+        """One worker's mails a second, from the first arrival to the last stored result."""
+        self.enqueue(count, **options)
+        self.start_workers()
+        self.wait_until_sent(count, timeout)
+        assert self.sent_each_once(count)
+        return count / (self.value(QUERIES["last_closed"]) - self.provider.ledger()[0].at)
+
 
 @contextmanager
 def fresh_run(
     stack: LocalStack, provider: SandboxProvider, *, kafka: bool = True, **changes: Any
 ) -> Iterator[Run]:
-    """Shipped defaults, but for the provider's rate and for `changes`."""
+    """Shipped defaults, but for the provider's rate and for `changes`.
+
+    A provider that does not speak Resend's API needs its table in `providers`.
+    """
     name = f"bench{next(_runs)}"
-    settings = local_settings(stack, provider, name) | changes
+    settings = stack_settings(stack, name) | changes
+    if "providers" not in settings:
+        settings["providers"] = {"main": provider_settings(provider)}
     if not kafka:
         settings.pop("kafka", None)
     provider.reset()
@@ -145,8 +167,7 @@ def fresh_run(
         with connect(run.store.database_url) as connection:
             connector = ConnectorSettings(connect_url=settings["kafka"]["connect_url"])
             remove_connector(connector, run.store, connection)
-    with psycopg.connect(stack.postgres.url, autocommit=True) as admin:
-        admin.execute(f"DROP DATABASE {name} WITH (FORCE)")
+    stack.postgres.drop_database(name)
 
 
 def sleep_until(moment: float) -> None:

@@ -5,10 +5,9 @@ import email.policy
 import timeit
 from email.message import EmailMessage
 
-from bench.rig import QUERIES, RECEIPT, Run, fresh_run
+from bench.rig import QUERIES, RECEIPT, fresh_run
 from sendonce.consumers.compose import compose
 from sendonce.consumers.providers.mime import mime_bytes
-from sendonce.sandbox.provider.client import SandboxProvider
 from sendonce.sandbox.smtp.client import SandboxSmtp
 from sendonce.sandbox.stack.local import LocalStack
 
@@ -28,16 +27,6 @@ def compare_writers() -> None:
         print(f"MIME, {name}: {timeit.timeit(write, number=300) / 300 * 1e6:,.0f} µs a mail")
 
 
-def drain(run: Run, count: int) -> float:
-    """Mails a second, from the first arrival to the last stored result."""
-    run.enqueue(count)
-    run.start_workers()
-    run.wait_until_sent(count, timeout=60 + count / 500)
-    ledger = run.provider.ledger()
-    assert len(ledger) == len({mail.notification_id for mail in ledger}) == count
-    return count / (run.value(QUERIES["last_closed"]) - ledger[0].at)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--mails", type=int, default=12_000)
@@ -46,14 +35,10 @@ def main() -> None:
     options = parser.parse_args()
 
     compare_writers()
-    with (
-        LocalStack(kafka=False) as stack,
-        SandboxProvider() as unused,
-        SandboxSmtp(options.latency, tls=True) as smtp,
-    ):
+    with LocalStack(kafka=False) as stack, SandboxSmtp(options.latency, tls=True) as smtp:
         providers = {"main": smtp.settings(connections=options.connections)}
-        with fresh_run(stack, unused, providers=providers, recovery_seconds=0.1) as run:
-            rate = drain(Run(run.installation, smtp), options.mails)
+        with fresh_run(stack, smtp, providers=providers, recovery_seconds=0.1) as run:
+            rate = run.drain(options.mails, timeout=60 + options.mails / 500)
             attempts = sum(run.value(QUERIES["attempts_by_path"]).values())
         print(f"{rate:,.0f} mails/s: {attempts:,} attempts, {smtp.connection_count()} connections")
 

@@ -12,18 +12,26 @@ from typing import NamedTuple
 
 import psycopg
 
+from bench.rig import OUT_OF_REACH, SHORT, Run, fresh_run, sleep_until
+from bench.usage import megabytes
 from sendonce.outbox import Email, enqueue
 from sendonce.sandbox.provider.client import SandboxProvider
 from sendonce.sandbox.stack.local import LocalStack
 from sendonce.store.queries import named_queries
 
-from .rig import OUT_OF_REACH, SHORT, Run, fresh_run, sleep_until
-from .usage import megabytes
-
 QUERIES = named_queries(__file__, "soak")
 OUTBOX_SECONDS = 18
-HEADINGS = ("Minute", "Held", "Worker MB", "Outbox rows", "Retained MB", "WAL MB", "Sent")
-HEADINGS += ("p50 ms", "p99 ms")
+HEADINGS = (
+    "Minute",
+    "Held",
+    "Worker MB",
+    "Outbox rows",
+    "Retained MB",
+    "WAL MB",
+    "Sent",
+    "p50 ms",
+    "p99 ms",
+)
 
 
 class Sample(NamedTuple):
@@ -74,7 +82,7 @@ def soak(run: Run, minutes: float, rate: int) -> dict[str, bool]:
     settled, last = samples[quarter - 1], samples[-1]
     peak_wal = max(sample.retained_wal for sample in samples)
     return {
-        "every mail was sent once, the held one too": run.provider.accepted_count() == count + 1,
+        "every mail was sent once, the held one too": run.sent_each_once(count + 1),
         "memory grew under 15% after the first quarter": last.memory < 1.15 * settled.memory,
         "the outbox never held a minute's mail": all(s.outbox_rows < 60 * rate for s in samples),
         "retained WAL stayed under its cap": peak_wal < run.value(QUERIES["wal_cap"]),

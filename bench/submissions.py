@@ -3,7 +3,6 @@
 import argparse
 import asyncio
 import json
-import socket
 import statistics
 import time
 
@@ -13,7 +12,6 @@ import uvloop
 from bench.rig import RECEIPT, Run, fresh_run, percentile
 from sendonce.sandbox.provider.client import SandboxProvider
 from sendonce.sandbox.stack.local import LocalStack
-from sendonce.sandbox.stack.processes import LOOPBACK, free_port
 from sendonce.store.connection import connect
 from sendonce.store.schema import set_streaming
 
@@ -42,24 +40,13 @@ def measure(run: Run, count: int, clients: int) -> tuple[float, list[float]]:
         set_streaming(connection, True)
     run.installation.run("tenant", "set", "acme", "--submission-rate", 1_000_000)
     token = run.installation.run("token", "create", "bench", "--tenant", "acme").stdout.strip()
-    url = f"{start_server(run)}/v1/notifications"
+    url = f"{run.installation.start_server().url}/v1/notifications"
 
     began = time.monotonic()
     waits = uvloop.run(submit_all(url, token, count, clients))
     rate = count / (time.monotonic() - began)
     assert run.value("SELECT count(*) FROM sendonce.outbox") == count
     return rate, waits
-
-
-def start_server(run: Run) -> str:
-    port = free_port()
-    run.installation.start("serve", "--port", port).wait_ready(lambda: _listens(port))
-    return f"http://{LOOPBACK}:{port}"
-
-
-def _listens(port: int) -> bool:
-    with socket.socket() as attempt:
-        return attempt.connect_ex((LOOPBACK, port)) == 0
 
 
 def main() -> None:

@@ -83,7 +83,10 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", default=[""], help="parts of the entries' names")
     parser.add_argument("--chart", type=Path, help="write an SVG chart here")
     options = parser.parse_args()
-    chosen = [name for name in ENTRIES if any(part in name for part in options.only)]
+    parts = [part.lower() for part in options.only]
+    chosen = [name for name in ENTRIES if any(part in name.lower() for part in parts)]
+    if not chosen:
+        parser.error(f"--only matches none of these: {'; '.join(ENTRIES)}")
     runs: dict[str, list[Figures]] = {name: [] for name in chosen}
 
     install_peers()

@@ -5,7 +5,6 @@ import statistics
 import time
 
 from bench.rig import Run, fresh_run
-from bench.submissions import start_server
 from sendonce.sandbox.installation import provider_settings
 from sendonce.sandbox.provider.client import SandboxProvider
 from sendonce.sandbox.provider.options import DEFAULT_WEBHOOK_SECRET
@@ -18,7 +17,8 @@ DELIVERED = "SELECT count(*) FROM sendonce.status WHERE delivery = 'delivered'"
 def measure(run: Run, mails: int) -> float:
     """`sent` and `delivered` for each mail, shuffled, over the stand-in's 64 connections."""
     provider = run.provider
-    provider.configure(webhook_url=f"{start_server(run)}/webhooks/main", hold_webhooks=True)
+    server = run.installation.start_server()
+    provider.configure(webhook_url=f"{server.url}/webhooks/main", hold_webhooks=True)
     run.enqueue(mails)
     [worker] = run.start_workers()
     run.wait_until_sent(mails)
