@@ -5,8 +5,11 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
+
+from sendonce.sandbox.stack.service import Service
 
 from ..rig import QUERIES
 from .background import Repeating
@@ -92,10 +95,15 @@ def _heal(stage: Stage, load: Load) -> None:
     stage.resend.clear_faults()
     stage.smtp.clear_faults()
     for service in (stage.stack.postgres, stage.stack.kafka, stage.stack.connect):
-        _eventually(lambda service=service: service.start() is None, 60)
+        _eventually(partial(_is_started, service), 60)
     # Enough to reach every partition and every tenant.
     wanted = len(load.committed_at) + 150
     _eventually(lambda: len(load.committed_at) >= wanted, 30)
+
+
+def _is_started(service: Service) -> bool:
+    service.start()
+    return service.running
 
 
 def _is_drained(stage: Stage, topic: Topic) -> bool:

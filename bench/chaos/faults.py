@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import NamedTuple
 
+from sendonce.sandbox.installation import has_started
 from sendonce.sandbox.stack.processes import Process
 from sendonce.sandbox.stack.service import Service
 
@@ -144,9 +145,8 @@ class Faults:
                 raise RuntimeError("There was no connection to cut.")
 
     def _working_worker(self) -> Process:
-        workers = [worker for worker in self._stage.workers if worker.running]
-        started = [one for one in workers if "worker.started" in one.log_text(this_run=True)]
-        return self._dice.choice(started)
+        working = [one for one in self._stage.workers if one.running and has_started(one)]
+        return self._dice.choice(working)
 
 
 def _insist(action: Callable[[], None], seconds: float = _RETRY_SECONDS) -> None:

@@ -64,7 +64,7 @@ class Load:
             self._transact(self._connection, batch[:5])
 
     def replay(self) -> None:
-        """`decide` passes over mail in doubt, so no duplicate is ever excused."""
+        """This accepts no risk of a duplicate, so the checker excuses none."""
         with connect(SecretStr(self._stage.installation.database_url)) as connection:
             tally = decide(connection, "replay", Selection(), Decision("chaos", "try again"))
         self.replayed += tally.done

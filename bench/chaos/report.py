@@ -5,7 +5,9 @@ from collections import Counter, defaultdict
 from pathlib import Path
 from typing import Any
 
-from sendonce.sandbox.checker import check
+import psycopg
+
+from sendonce.sandbox.checker import Verdict, check
 from sendonce.sandbox.timing import Terms
 
 from . import recovery
@@ -37,16 +39,7 @@ def judge(
     problems = [f"{count} {name}" for name, count in verdict.faults.counts().items() if count]
     with stage.connect() as connection:
         [(recovered,)] = connection.execute(QUERIES["recovered"])
-        for name, ids in vars(verdict.faults).items():
-            if ids:
-                evidence = {
-                    mail: {
-                        "terms": {k: v[mail] for k, v in vars(terms).items() if _has(v, mail)},
-                        "timeline": connection.execute(QUERIES["timeline"], [mail]).fetchall(),
-                    }
-                    for mail in sorted(ids)[:_TIMELINES_KEPT]
-                }
-                (folder / f"{name}.json").write_text(json.dumps(evidence, indent=1))
+        _keep_evidence(verdict, terms, connection, folder)
     if plan.stream_only and recovered:
         problems.append(f"{recovered} recovered by the sweep")
 
@@ -62,6 +55,7 @@ def judge(
     return {
         "plan": vars(plan),
         **vars(verdict),
+        # Here faults are what was injected. The verdict's own are called broken.
         "faults": len(struck),
         "broken": verdict.faults.counts(),
         "recovered_by_sweep": recovered,
@@ -80,16 +74,37 @@ def judge(
 def show(report: dict[str, Any]) -> None:
     for name, value in report.items():
         if name not in ("faults_by_kind", "longest_recovery", "problems"):
-            listed = isinstance(value, dict) and ", ".join(f"{k} {v}" for k, v in value.items())
-            print(f"{name.replace('_', ' '):<22}{listed or value or 0}")
+            print(f"{name.replace('_', ' '):<22}{_in_words(value)}")
     print(f"\n{'Fault':<28}{'Times':>6}{'Longest recovery, s':>22}")
     for kind, count in report["faults_by_kind"].items():
         print(f"{kind:<28}{count:>6}{report['longest_recovery'].get(kind)!s:>22}")
     print(f"\nFAILED: {'; '.join(report['problems'])}" if report["problems"] else "\nPASSED")
 
 
-def _has(times: object, mail: str) -> bool:
-    return isinstance(times, dict) and mail in times
+def _in_words(value: object) -> str:
+    if isinstance(value, dict):
+        value = [f"{name} {count}" for name, count in value.items()]
+    if isinstance(value, list):
+        return ", ".join(value) or "none"
+    return str(value)
+
+
+def _keep_evidence(
+    verdict: Verdict, terms: Terms, connection: psycopg.Connection, folder: Path
+) -> None:
+    """A file for each broken promise, with its mail's terms and timelines."""
+    tables = {name: table for name, table in vars(terms).items() if isinstance(table, dict)}
+    for promise, ids in vars(verdict.faults).items():
+        if not ids:
+            continue
+        evidence = {
+            mail: {
+                "terms": {name: table[mail] for name, table in tables.items() if mail in table},
+                "timeline": connection.execute(QUERIES["timeline"], [mail]).fetchall(),
+            }
+            for mail in sorted(ids)[:_TIMELINES_KEPT]
+        }
+        (folder / f"{promise}.json").write_text(json.dumps(evidence, indent=1))
 
 
 def _longest_recoveries(

@@ -2,7 +2,6 @@
 
 import math
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -10,10 +9,10 @@ from pathlib import Path
 import psycopg
 
 from sendonce.outbox import AttachmentStore
-from sendonce.sandbox.installation import SENDONCE, Installation, local_settings
+from sendonce.sandbox.installation import SENDONCE, Installation, has_joined, local_settings
 from sendonce.sandbox.provider.client import SandboxProvider
 from sendonce.sandbox.stack.local import LocalStack
-from sendonce.sandbox.stack.processes import Process
+from sendonce.sandbox.stack.processes import Process, wait_until
 from sendonce.store.queries import named_queries
 from sendonce.store.settings import Names
 
@@ -63,16 +62,12 @@ class Stage:
             cleanup.callback(worker.kill)
         cleanup.enter_context(Repeating(self._start_ended_workers, 1))
         for worker in self.workers:
-            deadline = time.monotonic() + 90
-            while "stream.joined" not in worker.log_text():
-                if time.monotonic() > deadline:
-                    raise worker.failure("did not join the group")
-                time.sleep(0.25)
+            _wait_until_joined(worker)
 
-    def connect(self, autocommit: bool = True) -> psycopg.Connection:
+    def connect(self) -> psycopg.Connection:
         return psycopg.connect(
             self.installation.database_url,
-            autocommit=autocommit,
+            autocommit=True,
             connect_timeout=5,
             options="-c statement_timeout=30s",
         )
@@ -119,3 +114,11 @@ class Stage:
                 run("tenant", "set", tenant, "--route", "relay")
         with self.connect() as connection:
             connection.execute(QUERIES["create_orders"])
+
+
+def _wait_until_joined(worker: Process) -> None:
+    """Not `wait_ready`, which would fail on a worker that has yet to be started."""
+    try:
+        wait_until(lambda: has_joined(worker), "a worker to join", 90)
+    except TimeoutError:
+        raise worker.failure("did not join the group") from None

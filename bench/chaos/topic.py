@@ -5,7 +5,7 @@ import json
 import logging
 import time
 
-from confluent_kafka import Consumer, Producer, TopicPartition
+from confluent_kafka import OFFSET_INVALID, Consumer, Producer, TopicPartition
 
 from .stage import NAMES, PARTITIONS
 
@@ -52,9 +52,8 @@ class Topic:
 
     def rewind(self) -> None:
         """Kafka refuses while the group has members."""
-        if any(
-            at.error for at in self._observer.commit(offsets=_partitions(0), asynchronous=False)
-        ):
+        committed = self._observer.commit(offsets=_partitions(0), asynchronous=False)
+        if any(at.error for at in committed):
             raise RuntimeError("Kafka refused the offsets.")
 
     def write_garbage(self) -> None:
@@ -90,5 +89,5 @@ class Topic:
         return records
 
 
-def _partitions(*offset: int) -> list[TopicPartition]:
-    return [TopicPartition(NAMES.notifications_topic, n, *offset) for n in range(PARTITIONS)]
+def _partitions(offset: int = OFFSET_INVALID) -> list[TopicPartition]:
+    return [TopicPartition(NAMES.notifications_topic, n, offset) for n in range(PARTITIONS)]
