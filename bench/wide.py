@@ -35,6 +35,7 @@ def _to(count: int) -> dict[str, Any]:
 CASES = {
     "2 kB, one tenant": Case(),
     "ten times the mails": Case(150_000),
+    "10 kB HTML": Case(enqueue={"email": LARGE | {"html": LARGE["html"][:10_000]}}),
     "100 kB HTML": Case(4000, {"email": LARGE, "batch": 200}),
     "1 MB HTML": Case(400, {"email": LARGE | {"html": LARGE["html"] * 10}, "batch": 20}),
     "5 recipients": Case(10_000, _to(5)),

@@ -23,7 +23,8 @@ from .settings import DeliverySettings
 log = structlog.get_logger()
 
 _CALLS = named_queries(__file__, "calls")
-_ERASED = {"email": None, "access": None, "data": None}
+# Few enough that the first are sent while the rest load, and that the answer stays small.
+_LOADED_TOGETHER = 16
 _BUDGET_POLL_SECONDS = 0.015
 # A longer wait for budget would leave the decision to send stale, so the mail is released.
 _BUDGET_PATIENCE_SECONDS = 1.0
@@ -38,6 +39,7 @@ class Lease:
     token: str
     via: str
     template_id: int | None
+    size: int
     heavy_bytes: int
     extra_seconds: float
     # On the monotonic clock, counted from before the database call, so it errs on the early side.
@@ -45,10 +47,11 @@ class Lease:
     # Both are None until the attempt has started.
     attempt_id: str | None
     provider: str | None
-    email: dict[str, Any] | None
+    # None if it was erased, and for large mail until it is loaded.
+    email: dict[str, Any] | None = None
     # Both are JSON text. Parsed with the claim, one caller's odd number would fail every mail.
-    access: str | None
-    data: str | None
+    access: str | None = None
+    data: str | None = None
     # Suppressed addresses, which the start says to leave out.
     withheld: Sequence[str] = ()
     on_recorded: list[Callable[[], None]] = field(default_factory=list)
@@ -94,6 +97,7 @@ class Claims:
             for name, provider in settings.providers.items()
             if isinstance(provider, SmtpSettings)
         }
+        self._loads = GroupCommit(self._load_all, most=_LOADED_TOGETHER)
         self._starts = GroupCommit(self._start_all)
         self._results = GroupCommit(self._record_all)
 
@@ -120,15 +124,19 @@ class Claims:
             await self._database.insist(_CALLS["release"], {"token": token})
             return None
 
-        contents = {row[0]: _content(*row[1:]) for row in rows}
-        leases = []
+        leases: dict[str, Lease] = {}
         for handout in claim["handouts"]:
             ends_at = asked_at + self._lease_seconds + handout["extra_seconds"]
-            content = contents.get(handout["id"], _ERASED)
             self._count_connection(handout["provider"], -1)
-            leases.append(Lease(**handout, **content, token=token, ends_at=ends_at))
+            leases[handout["id"]] = Lease(**handout, token=token, ends_at=ends_at)
+        for row in rows:
+            _fill(leases[row[0]], row)
         again, missing = set(claim["again"]), set(claim["missing"])
-        return Claim(leases, again, missing, claim["recovered"], claim["next_turn"])
+        return Claim([*leases.values()], again, missing, claim["recovered"], claim["next_turn"])
+
+    async def load(self, lease: Lease) -> None:
+        """Fetch the content of large mail, which its claim leaves out."""
+        await self._loads.submit(lease)
 
     async def start(self, lease: Lease, findings: Mapping[str, Any]) -> Unsent | None:
         """Start the attempt for prepared mail, or say why it did not start."""
@@ -194,6 +202,7 @@ class Claims:
         )
 
     def abandon(self) -> None:
+        self._loads.abandon()
         self._starts.abandon()
         self._results.abandon()
 
@@ -204,6 +213,13 @@ class Claims:
     def _count_connection(self, provider: str | None, change: int) -> None:
         if provider in self._free_connections:
             self._free_connections[provider] += change
+
+    async def _load_all(self, leases: list[Lease]) -> None:
+        rows = await self._database.rows(_CALLS["load"], {"ids": [lease.id for lease in leases]})
+        by_id = {row[0]: row for row in rows}
+        for lease in leases:
+            if row := by_id.get(lease.id):
+                _fill(lease, row)
 
     async def _start_all(
         self, prepared: list[tuple[str, dict[str, Any]]]
@@ -245,12 +261,10 @@ def describe_worker(
     }
 
 
-def _content(
-    envelope: str, text: str | None, html: str | None, data: str | None, access: str | None
-) -> dict[str, Any]:
-    email = orjson.loads(envelope)
+def _fill(lease: Lease, content: Sequence[Any]) -> None:
+    _, envelope, text, html, lease.data, lease.access = content
+    email = lease.email = orjson.loads(envelope)
     email["text"], email["html"] = text, html
-    return {"email": email, "access": access, "data": data}
 
 
 def _json(value: object) -> str:

@@ -1,6 +1,7 @@
 """Turns many small database steps into one, with no timer: it takes whatever is ready."""
 
 import asyncio
+import sys
 from collections.abc import Awaitable, Callable
 from typing import Generic, TypeVar
 
@@ -9,8 +10,11 @@ Answer = TypeVar("Answer")
 
 
 class GroupCommit(Generic[Item, Answer]):
-    def __init__(self, commit: Callable[[list[Item]], Awaitable[Answer]]) -> None:
+    def __init__(
+        self, commit: Callable[[list[Item]], Awaitable[Answer]], most: int = sys.maxsize
+    ) -> None:
         self._commit = commit
+        self._most = most
         self._items: list[Item] = []
         self._waiters: list[asyncio.Future[Answer]] = []
         self._runner: asyncio.Task[None] | None = None
@@ -30,8 +34,8 @@ class GroupCommit(Generic[Item, Answer]):
 
     async def _run(self) -> None:
         while self._items:
-            items, self._items = self._items, []
-            waiters, self._waiters = self._waiters, []
+            items, waiters = self._items[: self._most], self._waiters[: self._most]
+            del self._items[: self._most], self._waiters[: self._most]
             try:
                 answer = await self._commit(items)
             except Exception as error:

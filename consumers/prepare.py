@@ -38,11 +38,12 @@ class Preparer:
         self._store_rests_until = 0.0
 
     async def prepare(self, lease: Lease) -> Prepared | Unsent:
-        email: dict[str, Any] | None = lease.email
         rendered = None
-        if email is None:
-            return Unsent("permanent", "content_missing")
         try:
+            if lease.email is None:
+                await self._claims.load(lease)
+            if (email := lease.email) is None:
+                return Unsent("permanent", "content_missing")
             if "subject" not in email:
                 rendered = (await self._template(lease)).render(lease.data)
                 size = sum(len(part.encode()) for part in rendered.values())

@@ -1,7 +1,8 @@
 """The database as a long-running process sees it: single statements, and outages ridden out."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
 from typing import Any, LiteralString
 
 import orjson
@@ -35,15 +36,18 @@ class Database:
 
         After an error it may or may not have committed.
         """
-        try:
-            value = await self._execute(query, parameters)
-        except psycopg.Error as error:
-            self._report(error)
-            raise
-        if self._reported_unavailable:
-            self._reported_unavailable = False
-            log.info("database.available")
-        return value
+        async with self._connection() as connection:
+            cursor = await connection.execute(query, parameters, binary=True)
+            row = await cursor.fetchone() if cursor.description else None
+        return row[0] if row and len(row) == 1 else row
+
+    async def rows(self, script: LiteralString, parameters: Mapping[str, Any]) -> list[Any]:
+        """Send several statements as one transaction, and return the rows of the last."""
+        async with self._connection() as connection:
+            cursor = await psycopg.AsyncClientCursor(connection).execute(script, parameters)
+            while cursor.nextset():
+                pass
+            return await cursor.fetchall()
 
     async def insist(
         self, query: LiteralString, parameters: Mapping[str, Any] | None = None
@@ -61,17 +65,23 @@ class Database:
         while self._idle:
             await self._idle.pop().close()
 
-    async def _execute(self, query: LiteralString, parameters: Mapping[str, Any] | None) -> Any:
-        async with self._turns:
-            connection = self._idle.pop() if self._idle else await self._connect()
-            try:
-                cursor = await connection.execute(query, parameters, binary=True)
-                row = await cursor.fetchone() if cursor.description else None
-            except BaseException:
+    @asynccontextmanager
+    async def _connection(self) -> AsyncIterator[psycopg.AsyncConnection]:
+        connection = None
+        try:
+            async with self._turns:
+                connection = self._idle.pop() if self._idle else await self._connect()
+                yield connection
+                self._idle.append(connection)
+        except BaseException as error:
+            if connection is not None:
                 await connection.close()
-                raise
-            self._idle.append(connection)
-            return row[0] if row and len(row) == 1 else row
+            if isinstance(error, psycopg.Error):
+                self._report(error)
+            raise
+        if self._reported_unavailable:
+            self._reported_unavailable = False
+            log.info("database.available")
 
     async def _connect(self) -> psycopg.AsyncConnection:
         connection = await psycopg.AsyncConnection.connect(**self._options)

@@ -4,6 +4,11 @@ CALL sendonce.worker_claim(
     %(slots)s::integer, %(bytes)s::bigint, NULL, NULL
 );
 
+-- name: load
+-- Even a read, if serializable, can abort an application's transaction that enqueues.
+SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+SELECT * FROM sendonce.contents_of(%(ids)s::uuid[]);
+
 -- name: start
 CALL sendonce.worker_start(%(worker)s::jsonb, %(prepared)s::jsonb, NULL);
 

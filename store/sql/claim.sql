@@ -91,7 +91,7 @@ BEGIN
             RETURNING n.id, n.tenant, n.size, n.template_id, permit.via
         )
         SELECT array_agg((
-            id, tenant, NULL, NULL, via, template_id, heavy_bytes(size), extra_seconds(size)
+            id, tenant, NULL, NULL, via, template_id, size, heavy_bytes(size), extra_seconds(size)
         )::handout)
         INTO handouts
         FROM leased;

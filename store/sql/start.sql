@@ -17,6 +17,7 @@ CREATE TYPE handout AS (
     provider      text,
     via           text,
     template_id   integer,
+    size          integer,
     heavy_bytes   integer,
     extra_seconds float8
 );
@@ -91,7 +92,7 @@ BEGIN
             AND (trouble.fingerprint, trouble.sender_domain) = (gate.fingerprint, permit.probe)
     )
     SELECT array_agg((
-        id, tenant, attempt_id, provider, via, NULL, heavy_bytes(size), extra_seconds(size)
+        id, tenant, attempt_id, provider, via, NULL, size, heavy_bytes(size), extra_seconds(size)
     )::handout)
     INTO handouts
     FROM started;

@@ -2,26 +2,38 @@
 -- worker that freezes mid-reply holds no lock. Each also sets its own isolation level, since the
 -- application's database may default to a stricter one and PgBouncer keeps no session settings.
 
--- A row for each mail: ID, the email without the next three, text, html, data and access.
 -- Bodies travel as plain text, since escaping them for JSON would cost more than all else.
-CREATE FUNCTION load_contents(handouts jsonb) RETURNS text[]
+CREATE FUNCTION contents_of(ids uuid[])
+RETURNS TABLE (id text, envelope text, text text, html text, data text, access text)
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT
+        whole.id::text,
+        (email - '{text,html,data}'::text[])::text,
+        email ->> 'text',
+        email ->> 'html',
+        email ->> 'data',
+        whole.access::text
+    FROM (
+        SELECT id, email || coalesce(settled, '{}') AS email, access
+        FROM contents
+        WHERE id = ANY (ids)
+        OFFSET 0  -- so that each email is unpacked once
+    ) AS whole;
+END;
+
+-- Only small mail comes with its claim. Postgres copies a procedure's answer a dozen times, so the
+-- worker reads the rest with a plain query.
+CREATE FUNCTION small_contents(handouts jsonb) RETURNS text[]
 LANGUAGE plpgsql SECURITY DEFINER AS $$
 BEGIN
     RETURN ARRAY(
-        SELECT ARRAY[
-            id::text,
-            (email - '{text,html,data}'::text[])::text,
-            email ->> 'text',
-            email ->> 'html',
-            email ->> 'data',
-            access::text
-        ]
-        FROM (
-            SELECT id, email || coalesce(settled, '{}') AS email, access
-            FROM contents
-            WHERE id = ANY (ARRAY(SELECT (jsonb_array_elements(handouts) ->> 'id')::uuid))
-            OFFSET 0  -- so that each email is unpacked once
-        ) AS whole
+        SELECT ARRAY[id, envelope, text, html, data, access]
+        FROM contents_of(ARRAY(
+            SELECT id
+            FROM jsonb_to_recordset(handouts) AS handout (id uuid, size integer)
+            WHERE size <= 8192
+        ))
     );
 END $$;
 
@@ -43,7 +55,7 @@ BEGIN
     COMMIT;
     -- Even a read, if serializable, can abort an application's transaction that enqueues.
     SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
-    contents := sendonce.load_contents(claim -> 'handouts');
+    contents := sendonce.small_contents(claim -> 'handouts');
 END $$;
 
 CREATE PROCEDURE worker_start(worker jsonb, prepared jsonb, OUT answer jsonb)

@@ -152,6 +152,27 @@ def test_a_lost_database_reply_leaves_no_doubt(worker, records, prepared_policy,
         assert "unknown" not in records.attempt_outcomes(mail)
 
 
+def test_large_mail_arrives_whole_though_loading_it_failed_once(worker, records, provider):
+    rows, lost = worker.database.rows, []
+
+    async def lose_one_reply(script, parameters):
+        answer = await rows(script, parameters)
+        if not lost:
+            lost.append(answer)
+            raise psycopg.OperationalError
+        return answer
+
+    worker.database.rows = lose_one_reply
+    bodies = [f"<p>{number} \\ 'é' %s</p>" * 100 * number for number in range(1, 41)]
+    mails = {records.enqueue(body[:10], {"html": body}): body for body in bodies}
+    worker.run()
+
+    assert lost
+    assert len(provider.requests()) == len(mails)
+    assert {mail.notification_id: mail.body["html"] for mail in provider.ledger(bodies=True)} == mails
+    assert {records.status(mail)["attempts"] for mail in mails} == {1}
+
+
 def test_overlapping_workers_make_one_request_each(make_worker, records, provider, sent):
     workers = [make_worker(concurrency=16) for _ in range(3)]
     mails = records.enqueue_many(300)

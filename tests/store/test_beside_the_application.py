@@ -64,9 +64,10 @@ def test_workers_meet_no_serialization_failure(make_worker, records, sent):
 
 
 @pytest.mark.usefixtures("serializable_by_default")
-def test_a_workers_reads_abort_no_serializable_transaction(application, worker, records, db):
+@pytest.mark.parametrize("size", [10, 100_000])
+def test_a_workers_reads_abort_no_serializable_transaction(application, worker, records, db, size):
     db.execute("CREATE TABLE prices AS SELECT 1 AS price")
-    records.enqueue("earlier")
+    records.enqueue("earlier", {"text": "x" * size})
     application.execute("BEGIN ISOLATION LEVEL SERIALIZABLE")
     application.execute("SELECT * FROM prices")
     db.execute("BEGIN ISOLATION LEVEL SERIALIZABLE; UPDATE prices SET price = 2; COMMIT")
