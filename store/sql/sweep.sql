@@ -1,12 +1,31 @@
 -- What time and cancellations bring about, whether or not any mail can be sent.
 -- Each step takes a bounded batch and skips locked rows, so all workers run it at once.
 
--- A lease that ran out is a result like any other: unknown if its attempt had started.
--- Everything else that fell due joins its lane.
-CREATE FUNCTION sweep_timers(worker jsonb, batch integer, moment timestamptz) RETURNS integer
+-- The timer queue after this one, going round.
+CREATE FUNCTION next_timer_queue(after integer) RETURNS integer
+LANGUAGE plpgsql STRICT AS $$
+DECLARE
+    start bigint;
+    found_queue integer;
+BEGIN
+    FOREACH start IN ARRAY ARRAY[after, -2147483649] LOOP
+        SELECT timer_queue(tenant, policy_id) INTO found_queue
+        FROM notifications
+        WHERE state = 'queued' AND place NOT IN ('new', 'lane')
+            AND timer_queue(tenant, policy_id) > start
+        ORDER BY timer_queue(tenant, policy_id)
+        LIMIT 1;
+        EXIT WHEN FOUND;
+    END LOOP;
+    RETURN found_queue;
+END $$;
+
+-- Locks the mail whose timers ran out first. When that is more than a batch, it adds a little from
+-- each tenant and policy, so that a million mails due at nine o'clock hold up nobody else's.
+CREATE FUNCTION due_mail(batch integer, moment timestamptz) RETURNS notifications[]
 LANGUAGE plpgsql AS $$
 DECLARE
-    due CONSTANT notifications[] := ARRAY(
+    oldest CONSTANT notifications[] := ARRAY(
         SELECT n
         FROM notifications AS n
         WHERE place = 'timer' AND due_at <= moment
@@ -14,6 +33,39 @@ DECLARE
         LIMIT batch
         FOR NO KEY UPDATE SKIP LOCKED
     );
+BEGIN
+    IF cardinality(oldest) < batch THEN
+        RETURN oldest;
+    END IF;
+
+    RETURN oldest || ARRAY(
+        WITH RECURSIVE round (queue) AS (
+            SELECT next_timer_queue((floor(random() * 4294967295) - 2147483648)::integer)
+            UNION
+            SELECT next_timer_queue(queue) FROM round
+        )
+        SELECT front.n
+        FROM (SELECT queue FROM round LIMIT 256) AS visited, LATERAL (
+            SELECT n
+            FROM notifications AS n
+            WHERE state = 'queued' AND place NOT IN ('new', 'lane')
+                AND timer_queue(tenant, policy_id) = visited.queue
+                AND due_at <= moment
+                AND id NOT IN (SELECT id FROM unnest(oldest))
+            ORDER BY due_at
+            LIMIT 50
+            FOR NO KEY UPDATE SKIP LOCKED
+        ) AS front
+        LIMIT batch
+    );
+END $$;
+
+-- A lease that ran out is a result like any other: unknown if its attempt had started.
+-- Everything else that fell due joins its lane.
+CREATE FUNCTION sweep_timers(worker jsonb, batch integer, moment timestamptz) RETURNS integer
+LANGUAGE plpgsql AS $$
+DECLARE
+    due CONSTANT notifications[] := due_mail(batch, moment);
 BEGIN
     IF cardinality(due) = 0 THEN
         RETURN 0;

@@ -152,10 +152,18 @@ CREATE FUNCTION deadline(
 LANGUAGE sql IMMUTABLE
 RETURN least(expires_at, CASE WHEN in_doubt AND NOT risk_accepted THEN key_expires_at END);
 
+-- One number for each tenant and policy, more or less.
+CREATE FUNCTION timer_queue(tenant text, policy_id integer) RETURNS integer
+LANGUAGE sql IMMUTABLE
+RETURN hashtext(tenant) # policy_id;
+
 -- By a hash of the tenant, so that the sweep can begin its round at a random one.
 CREATE INDEX notifications_new ON notifications (priority, hashtext(tenant), due_at)
     WHERE place = 'new';
 CREATE INDEX notifications_on_timer ON notifications (due_at) WHERE place = 'timer';
+-- The same, without leases. It is spelt so that no query can use one index for the other.
+CREATE INDEX notifications_by_timer_queue ON notifications (timer_queue(tenant, policy_id), due_at)
+    WHERE state = 'queued' AND place NOT IN ('new', 'lane');
 CREATE INDEX notifications_in_lane ON notifications (lane_id, due_at) WHERE place = 'lane';
 CREATE INDEX notifications_by_deadline
     ON notifications (deadline(expires_at, in_doubt, risk_accepted, key_expires_at))

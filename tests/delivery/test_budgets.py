@@ -127,3 +127,15 @@ def test_a_paused_tenant_keeps_its_mail_until_resumed(worker, records, sent, ten
     records.set_tenant(tenant, paused=False)
     worker.run()
     assert sent() == sorted([mail, other])
+
+
+@pytest.mark.parametrize("other", [{"tenant": "small"}, {"tenant": "big", "policy": "urgent"}])
+def test_a_batch_that_falls_due_at_once_holds_up_no_other_timer(worker, records, sent, other):
+    records.set_tenant("big", rate=1, burst=1)
+    records.enqueue_many(1500, tenant="big", send_at="2030-01-01T10:00:00Z")
+    [mail] = records.enqueue_many(1, "other", send_at="2030-01-01T10:00:01Z", **other)
+    worker.run()
+    assert sent() == []
+
+    records.advance_clock(hours=2)
+    assert mail in {lease.id for lease in worker.claim()}
