@@ -30,6 +30,7 @@ _SCHEMA_FILES = (
     "budgets",
     "routes",
     "sharing",
+    "refusals",
     "troubles",
     "lanes",
     "start",

@@ -13,7 +13,9 @@ class Outcome(StrEnum):
     ACCEPTED = "accepted"
     TRANSIENT = "transient"  # Certainly not sent, and worth another try.
     THROTTLED = "throttled"  # Refused for the request rate.
-    BLOCKED = "blocked"  # The credential or the sender's domain is at fault, not this mail.
+    # The credential or the sender's domain is at fault. The reasons "forbidden", "relay_denied"
+    # and "sender_refused" say that it may be this one mail instead: see store/sql/refusals.sql.
+    BLOCKED = "blocked"
     PERMANENT = "permanent"  # This mail can never succeed as it is.
     UNKNOWN = "unknown"  # It may have been accepted.
 

@@ -67,8 +67,11 @@ def _classify(status: int, name: str, prose: str) -> Result:
         case 451, _:
             return Result(Outcome.PERMANENT, "flagged_by_provider")
 
-        case 403, "validation_error":
+        case 403, "validation_error" if "domain is not verified" in prose.lower():
             return Result(Outcome.BLOCKED, "unverified_domain", domain_only=True)
+        case 403, "validation_error":
+            # Such as the test sender, which may write to some recipients and not to others.
+            return Result(Outcome.BLOCKED, "sender_refused", domain_only=True)
         case (401, _) | (403, "invalid_api_key" | "restricted_api_key" | "suspended_api_key"):
             return Result(Outcome.BLOCKED, "bad_api_key")
         case 402 | 403, _:

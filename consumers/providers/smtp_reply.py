@@ -47,7 +47,8 @@ def read_refusal(stage: Stage, code: int, text: str) -> Result:
 
 
 def refuses_one_recipient(code: int, text: str) -> bool:
-    return _classify(Stage.RECIPIENT, code, text).reason in ("invalid_recipient", "relay_denied")
+    reason = _classify(Stage.RECIPIENT, code, text).reason
+    return code >= 500 and reason in ("invalid_recipient", "relay_denied")
 
 
 def _classify(stage: Stage, code: int, text: str) -> Result:
@@ -56,6 +57,9 @@ def _classify(stage: Stage, code: int, text: str) -> Result:
         return Result(outcome, "unexpected_reply")
     if _QUOTA.search(text):
         return Result(Outcome.BLOCKED, "daily_quota")
+    # Postfix denies relaying with 454 or with 554.
+    if stage is Stage.RECIPIENT and _RELAY.search(text):
+        return Result(Outcome.BLOCKED, "relay_denied")
     if code < 500:
         if _RATE.search(text):
             return Result(Outcome.THROTTLED, "rate_limited")
@@ -66,9 +70,10 @@ def _classify(stage: Stage, code: int, text: str) -> Result:
     match stage, code:
         case Stage.STARTTLS, _:
             return Result(Outcome.BLOCKED, "tls_unavailable")
-        case (Stage.LOGIN, _) | (_, 530 | 535):
+        case (Stage.LOGIN, _) | (Stage.GREETING | Stage.SENDER, 530 | 535):
             return Result(Outcome.BLOCKED, "login_refused")
-        case _ if stage is Stage.GREETING or _ACCOUNT.search(text):
+        # Later on, a server may want a login for some recipients only.
+        case _ if stage is Stage.GREETING or code in (530, 535) or _ACCOUNT.search(text):
             return Result(Outcome.BLOCKED, "forbidden")
         case Stage.SENDER | Stage.DATA | Stage.DOT, 552:
             return Result(Outcome.PERMANENT, "message_too_large")
@@ -76,8 +81,6 @@ def _classify(stage: Stage, code: int, text: str) -> Result:
             return Result(Outcome.BLOCKED, "sender_refused", domain_only=True)
         case Stage.RECIPIENT, _ if _TOO_MANY_RECIPIENTS.search(text):
             return Result(Outcome.TRANSIENT, "try_later", recipient_only=True)
-        case Stage.RECIPIENT, _ if _RELAY.search(text):
-            return Result(Outcome.BLOCKED, "relay_denied")
         case Stage.RECIPIENT, _:
             return Result(Outcome.PERMANENT, "invalid_recipient")
         case _:

@@ -51,6 +51,8 @@ BEGIN
         reason = NULL,
         attempts_at_replay = attempts,
         first_counted_at = NULL,
+        refused_at = NULL,
+        detour = NULL,
         risk_accepted = in_doubt
     WHERE id = ANY (ids);
 END $$;

@@ -8,10 +8,10 @@ BEGIN
         RETURN;
     END IF;
 
-    INSERT INTO lanes (ready_at, priority, tenant, sender_domain, route)
+    INSERT INTO lanes (ready_at, priority, tenant, sender_domain, route, in_doubt)
     SELECT coalesce(budget.ready_at, moment), wanted.*
     FROM (
-        SELECT DISTINCT n.priority, n.tenant, n.sender_domain, route_of(n)
+        SELECT DISTINCT n.priority, n.tenant, n.sender_domain, route_of(n), n.in_doubt
         FROM unnest(mail) AS n
         WHERE n.send_at IS NULL OR n.send_at <= moment
     ) AS wanted
@@ -29,8 +29,8 @@ BEGIN
     FROM unnest(mail) AS parked
     LEFT JOIN lanes
         ON by_key(lanes.tenant, parked.tenant)
-        AND (lanes.priority::text, lanes.sender_domain, lanes.route)
-            = (parked.priority::text, parked.sender_domain, route_of(parked))
+        AND (lanes.priority::text, lanes.sender_domain, lanes.route, lanes.in_doubt)
+            = (parked.priority::text, parked.sender_domain, route_of(parked), parked.in_doubt)
         AND (parked.send_at IS NULL OR parked.send_at <= moment)
     WHERE by_key(n.id, parked.id);
 END $$;
@@ -46,10 +46,10 @@ BEGIN
             FROM lanes
             WHERE priority = level
                 AND ready_at <= moment
-                AND (
+                AND (is_stranded(gates, route, in_doubt) OR (
                     SELECT least(claim_tokens, connections) >= 1
                     FROM usable_gate(gates, route, tenant, sender_domain)
-                )
+                ))
             ORDER BY ready_at
             LIMIT most
         ) AS next
@@ -136,9 +136,9 @@ BEGIN
             FROM lanes
             WHERE priority = level
                 AND ready_at < 'infinity'
-                AND gate.provider = (
+                AND (is_stranded(gates, route, in_doubt) OR gate.provider = (
                     SELECT provider FROM usable_gate(gates, route, tenant, sender_domain)
-                )
+                ))
             ORDER BY ready_at
             LIMIT 1
         ) AS next

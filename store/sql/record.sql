@@ -46,7 +46,8 @@ RETURN CASE
     -- Mail in doubt goes to the front of its lane. Rest it, or it would be every probe.
     WHEN result.outcome = 'blocked' AND n.in_doubt THEN '2 minutes'
     -- Mail that is blocked again may itself be the cause, and must not undo every resumption.
-    WHEN result.outcome = 'deferred' OR result.outcome = 'blocked' AND n.reason = result.reason
+    WHEN result.outcome = 'deferred'
+        OR result.outcome = 'blocked' AND (n.reason = result.reason OR n.refused_at IS NOT NULL)
         THEN (0.5 + random() / 2) * least(greatest((moment - n.created_at) / 10, '1 s'), '1 min')
     ELSE '0'
 END;
@@ -83,6 +84,10 @@ BEGIN
             claim_token = NULL,
             attempt_id = NULL,
             reason = result.reason,
+            refused_at = coalesce(
+                n.refused_at, CASE WHEN is_ambiguous(result.reason) THEN moment END
+            ),
+            detour = CASE WHEN is_ambiguous(result.reason) THEN detour_for(n) ELSE n.detour END,
             size = coalesce(result.size, n.size),
             attempts = n.attempts
                 - (n.attempt_id IS NOT NULL AND NOT costs_an_attempt(result.outcome))::integer,
@@ -120,6 +125,35 @@ BEGIN
     PERFORM close_mail(closings);
     PERFORM tally('retried', retrying_tenants);
     PERFORM refund_claims(unused_claims, moment);
+END $$;
+
+-- Mail that a provider refuses again, while it accepts other mail, is itself the cause. That
+-- refusal is settled like a transient failure, so the mail's policy ends it. Returns their IDs.
+CREATE FUNCTION weigh_failures(failures result[], moment timestamptz) RETURNS uuid[]
+LANGUAGE plpgsql AS $$
+DECLARE
+    refused_again uuid[];
+    singled_out uuid[];
+BEGIN
+    SELECT array_agg(n.id), array_agg(n.id) FILTER (WHERE is_singled_out(n, result.domain_only))
+    INTO refused_again, singled_out
+    FROM unnest(failures) AS result
+    JOIN notifications AS n ON by_key(n.id, result.id)
+    WHERE is_ambiguous(result.reason) AND n.refused_at IS NOT NULL;
+
+    PERFORM settle_failures(
+        ARRAY(
+            SELECT CASE
+                WHEN id = ANY (singled_out)
+                    THEN jsonb_populate_record(result, '{"outcome": "transient"}')
+                ELSE result
+            END
+            FROM unnest(failures) AS result
+        ),
+        moment
+    );
+    PERFORM sit_out_next_probe(refused_again);
+    RETURN coalesce(singled_out, '{}');
 END $$;
 
 -- A result that no longer holds the lease is appended as a correction, once, whatever it says.
@@ -172,6 +206,7 @@ DECLARE
     acceptances closing[];
     outcomes text[];
     signs sign[];
+    singled_out uuid[];
     partly_refused result[];
 BEGIN
     WITH locked AS MATERIALIZED (
@@ -218,7 +253,7 @@ BEGIN
                 OR overtaken AND (result).outcome = 'accepted'
         ),
         array_agg((
-            (result).provider, fingerprint, sender_domain, attempt_started_at,
+            (result).id, (result).provider, fingerprint, sender_domain, attempt_started_at,
             (result).outcome, (result).reason, (result).domain_only, told_to_wait(result)
         )::sign) FILTER (
             WHERE (holds_lease OR overtaken AND (result).outcome = 'accepted')
@@ -231,7 +266,8 @@ BEGIN
 
     PERFORM close_mail(acceptances);
     IF failures IS NOT NULL THEN
-        PERFORM settle_failures(failures, moment);
+        singled_out := weigh_failures(failures, moment);
+        signs := ARRAY(SELECT sign FROM unnest(signs) AS sign WHERE id <> ALL (singled_out));
     END IF;
     IF late IS NOT NULL THEN
         PERFORM explain_late_results(late, moment);

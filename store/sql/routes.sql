@@ -6,7 +6,7 @@ CREATE FUNCTION route_of(n notifications) RETURNS text[]
 LANGUAGE sql IMMUTABLE
 RETURN CASE
     WHEN n.in_doubt THEN ARRAY[n.provider]
-    ELSE coalesce(n.route, '{}')
+    ELSE coalesce(n.detour, n.route, '{}')
 END;
 
 -- Null where neither the mail, its tenant nor the defaults name a route.
@@ -20,6 +20,30 @@ BEGIN ATOMIC
     )
     OFFSET 0;  -- keeps the planner from repeating the lookups wherever the route is used
 END;
+
+-- The route in force, turned so that the provider of the last attempt comes last.
+-- Null if it has no other.
+CREATE FUNCTION detour_for(n notifications) RETURNS text[]
+LANGUAGE sql STABLE
+RETURN (
+    SELECT route[turn + 1:] || route[:turn]
+    FROM route_in_force(n.route, n.tenant), array_position(route, n.provider) AS turn
+    WHERE cardinality(route) > 1
+);
+
+CREATE FUNCTION first_choice(own_route text[], tenant text) RETURNS text
+LANGUAGE sql STABLE
+RETURN (SELECT route[1] FROM route_in_force(own_route, tenant));
+
+CREATE FUNCTION has_gate(gates gate[], name text) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN EXISTS (SELECT FROM unnest(gates) WHERE provider = name);
+
+-- Whether a lane holds mail in doubt for a provider that this worker does not have. Such a lane
+-- gets its turn all the same, so that still_wanted() closes its mail.
+CREATE FUNCTION is_stranded(gates gate[], own_route text[], in_doubt boolean) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN in_doubt AND NOT has_gate(gates, own_route[1]);
 
 -- The first provider on the route that is not paused for this sender. No row if all are.
 CREATE FUNCTION usable_gate(gates gate[], own_route text[], tenant text, sender_domain text)

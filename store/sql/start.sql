@@ -39,18 +39,6 @@ BEGIN
         SET LOCAL synchronous_commit = on;
     END IF;
 
-    WITH passed AS (
-        INSERT INTO evidence (at, notification_id, event, detail)
-        SELECT moment, id, 'provider.failover', jsonb_build_object(
-            'from', passed_over, 'to', provider
-        )
-        FROM unnest(permits)
-        WHERE passed_over IS NOT NULL
-        RETURNING detail ->> 'from' AS provider
-    )
-    SELECT array_agg(provider) INTO passed_over_providers FROM passed;
-    PERFORM tally('failover', passed_over_providers);
-
     WITH started AS (
         UPDATE notifications AS n
         SET state = 'attempting',
@@ -73,10 +61,20 @@ BEGIN
         JOIN unnest(gates) AS gate USING (provider)
         WHERE by_key(n.id, permit.id)
         RETURNING
-            n.id, n.tenant, n.attempt_id, n.attempts, n.provider, n.fingerprint, n.size, permit.via
+            n.id, n.tenant, n.attempt_id, n.attempts, n.provider, n.fingerprint, n.size, permit.via,
+            CASE
+                WHEN n.detour IS NULL OR n.in_doubt THEN permit.passed_over
+                ELSE nullif(first_choice(n.route, n.tenant), n.provider)
+            END AS passed_over
     ),
     explained AS (
         INSERT INTO evidence (at, notification_id, event, detail)
+        SELECT moment, id, 'provider.failover', jsonb_build_object(
+            'from', passed_over, 'to', provider
+        )
+        FROM started
+        WHERE passed_over IS NOT NULL
+        UNION ALL
         SELECT moment, id, 'attempt.started', jsonb_build_object(
             'attempt_id', attempt_id, 'number', attempts, 'via', via,
             'provider', provider, 'fingerprint', fingerprint
@@ -91,12 +89,15 @@ BEGIN
         WHERE permit.probe IS NOT NULL
             AND (trouble.fingerprint, trouble.sender_domain) = (gate.fingerprint, permit.probe)
     )
-    SELECT array_agg((
-        id, tenant, attempt_id, provider, via, NULL, size, heavy_bytes(size), extra_seconds(size)
-    )::handout)
-    INTO handouts
+    SELECT
+        array_agg((
+            id, tenant, attempt_id, provider, via, NULL, size, heavy_bytes(size), extra_seconds(size)
+        )::handout),
+        array_agg(passed_over) FILTER (WHERE passed_over IS NOT NULL)
+    INTO handouts, passed_over_providers
     FROM started;
 
+    PERFORM tally('failover', passed_over_providers);
     PERFORM tally('started', ARRAY(SELECT via FROM unnest(permits)));
     RETURN handouts;
 END $$;

@@ -118,6 +118,7 @@ CREATE TABLE notifications (
     first_counted_at    timestamptz,        -- the policy's maximum age runs from here
     first_started_at    timestamptz,        -- the provider's key window runs from here
     key_expires_at      timestamptz,
+    refused_at          timestamptz,        -- its first refusal that may be about it alone
     in_doubt            boolean NOT NULL DEFAULT false,
     -- An operator took the risk of the present doubt. A new unknown outcome withdraws it.
     risk_accepted       boolean NOT NULL DEFAULT false,
@@ -126,6 +127,7 @@ CREATE TABLE notifications (
     sender_domain       text NOT NULL,
     recipient_hashes    uuid[] NOT NULL,
     route               text[],             -- its policy's
+    detour              text[],             -- its route, with the provider that refused it last
     correlation_id      text,
     reason              text,
     provider            text,
@@ -367,8 +369,9 @@ CREATE TABLE provider_troubles (
     failures      integer NOT NULL,
     failing_since timestamptz NOT NULL,
     failed_at     timestamptz NOT NULL,
+    refused_mail  uuid[] NOT NULL,  -- refused in a way that may be about the mail alone
     paused_at     timestamptz,
-    probe_at      timestamptz,
+    probe_at      timestamptz,    -- null while a pause holds nothing but that mail
     PRIMARY KEY (fingerprint, sender_domain)
 );
 
@@ -380,7 +383,8 @@ CREATE TABLE lanes (
     tenant        text NOT NULL,
     sender_domain text NOT NULL,
     route         text[] NOT NULL,       -- the providers it may use; empty for its tenant's
-    UNIQUE (tenant, priority, sender_domain, route)
+    in_doubt      boolean NOT NULL,
+    UNIQUE (tenant, priority, sender_domain, route, in_doubt)
 );
 
 CREATE INDEX lanes_in_turn ON lanes (priority, ready_at);

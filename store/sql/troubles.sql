@@ -6,6 +6,7 @@ LANGUAGE sql STABLE
 RETURN moment + least(greatest((moment - paused_at) / 2, '1 second'), '1 minute');
 
 CREATE TYPE sign AS (
+    id            uuid,
     provider      text,
     fingerprint   text,
     sender_domain text,
@@ -28,11 +29,58 @@ BEGIN ATOMIC
     RETURNING jsonb_build_object('event', event, 'provider', subject) || detail;
 END;
 
+CREATE FUNCTION failures_before_pause() RETURNS integer
+LANGUAGE sql IMMUTABLE
+RETURN 10;
+
+-- A plain refusal of the account or the domain is enough for a pause. An ambiguous one counts once
+-- for each mail. Neither that nor any other failure counts beside an acceptance.
+CREATE FUNCTION count_failures(signs sign[], moment timestamptz) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO provider_troubles AS known (
+        fingerprint, sender_domain, provider, reason,
+        failures, refused_mail, failing_since, failed_at
+    )
+    SELECT
+        fingerprint,
+        scope,
+        min(provider),
+        coalesce(min(reason) FILTER (WHERE outcome = 'blocked'), min(reason)),
+        CASE
+            WHEN bool_or(is_plain) THEN failures_before_pause()
+            ELSE count(*) FILTER (WHERE outcome <> 'blocked')
+        END,
+        coalesce(array_agg(id) FILTER (WHERE is_ambiguous(reason)), '{}'),
+        moment,
+        moment
+    FROM unnest(signs), LATERAL (
+        SELECT
+            CASE WHEN domain_only THEN sender_domain ELSE '' END,
+            outcome = 'blocked' AND NOT is_ambiguous(reason)
+    ) AS judged (scope, is_plain)
+    WHERE is_plain
+        OR outcome IN ('blocked', 'transient', 'unknown')
+        AND (fingerprint, scope) NOT IN (
+            SELECT success.fingerprint, unnest(ARRAY['', success.sender_domain])
+            FROM unnest(signs) AS success
+            WHERE success.outcome = 'accepted'
+        )
+    GROUP BY fingerprint, scope
+    ON CONFLICT (fingerprint, sender_domain) DO UPDATE
+    SET failures = known.failures + excluded.failures,
+        refused_mail = ARRAY(
+            SELECT DISTINCT unnest(known.refused_mail || excluded.refused_mail)
+            LIMIT failures_before_pause()
+        ),
+        reason = excluded.reason,
+        failed_at = moment;
+END $$;
+
 -- Returns the pauses that began or ended, for the worker's log.
 CREATE FUNCTION heed(signs sign[]) RETURNS jsonb[]
 LANGUAGE plpgsql AS $$
 DECLARE
-    failures_before_pause CONSTANT integer := 10;
     moment timestamptz;
     trouble provider_troubles;
     news jsonb[] := '{}';
@@ -63,33 +111,23 @@ BEGIN
     ) AS throttle
     WHERE name = throttle.provider;
 
-    INSERT INTO provider_troubles AS known
-        (fingerprint, sender_domain, provider, reason, failures, failing_since, failed_at)
-    SELECT
-        fingerprint,
-        CASE WHEN domain_only THEN sender_domain ELSE '' END,
-        min(provider),
-        coalesce(min(reason) FILTER (WHERE outcome = 'blocked'), min(reason)),
-        CASE WHEN bool_or(outcome = 'blocked') THEN failures_before_pause ELSE count(*) END,
-        moment,
-        moment
-    FROM unnest(signs)
-    WHERE outcome = 'blocked'
-        OR outcome IN ('transient', 'unknown')
-        AND fingerprint <> ALL (ARRAY(
-            SELECT DISTINCT fingerprint FROM unnest(signs) WHERE outcome = 'accepted'
-        ))
-    GROUP BY 1, 2
-    ON CONFLICT (fingerprint, sender_domain) DO UPDATE
-    SET failures = known.failures + excluded.failures, reason = excluded.reason, failed_at = moment;
+    PERFORM count_failures(signs, moment);
 
+    UPDATE provider_troubles
+    SET probe_at = next_probe_at(moment, moment)
+    WHERE probe_at IS NULL AND (
+        greatest(failures, cardinality(refused_mail)) >= failures_before_pause()
+        -- Where little mail flows, ten failures would take too long to fail over.
+        OR failures >= 3 AND failed_at - failing_since >= '10 seconds'
+    );
+
+    -- A few refused mails make a pause that is reported but has no probes, so other mail goes on.
     FOR trouble IN
         UPDATE provider_troubles
-        SET paused_at = moment, probe_at = next_probe_at(moment, moment)
+        SET paused_at = moment
         WHERE paused_at IS NULL AND (
-            failures >= failures_before_pause
-            -- Where little mail flows, ten failures would take too long to fail over.
-            OR failures >= 3 AND failed_at - failing_since >= '10 seconds'
+            probe_at IS NOT NULL
+            OR is_ambiguous(reason) AND failed_at - failing_since >= '10 seconds'
         )
         RETURNING *
     LOOP

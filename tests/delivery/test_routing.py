@@ -1,5 +1,7 @@
 """Mail moves to the next provider only when it is proven unsent."""
 
+from datetime import timedelta
+
 import pytest
 
 from sendonce.operations.metrics import status_metrics
@@ -152,3 +154,23 @@ def test_a_replay_in_doubt_stays_with_its_provider(
     pause_main(db, False)
     records.pass_time(worker, steps=1, seconds=5)
     assert (held_by(provider), backup.requests()) == ([mail], [])
+
+
+def test_a_replay_in_doubt_that_already_waits_ends_with_its_provider(
+    worker, make_worker, records, provider, backup, db
+):
+    policy = records.add_policy("pinned", route=["main"])
+    older = records.enqueue("older", policy=policy, send_at=records.now() + timedelta(seconds=1))
+    provider.inject("conflict_409")
+    mail = records.enqueue(policy=policy)
+    worker.run()
+    pause_main(db)
+    replay(db, mail)
+    records.pass_time(worker, steps=1, seconds=5)
+
+    without_main = make_worker(providers={"backup": provider_settings(backup)})
+    assert without_main.sweep().next_turn == 0
+    without_main.run()
+    assert records.outcome(mail) == ("quarantined", "provider_removed")
+    assert records.status(older)["state"] == "queued"
+    assert (without_main.sweep().next_turn, backup.requests()) == (None, [])

@@ -34,6 +34,7 @@ def test_accepted():
         (403, "invalid_permission", "", "blocked", "forbidden"),
         (403, "validation_error", BAD_KEY, "blocked", "bad_api_key"),
         (403, "validation_error", "The domain is not verified.", "blocked", "unverified_domain"),
+        (403, "validation_error", "Only to your own address.", "blocked", "sender_refused"),
         (404, "not_found", "", "blocked", "wrong_endpoint"),
         (405, "method_not_allowed", "", "blocked", "wrong_endpoint"),
         (409, "concurrent_idempotent_requests", "", "unknown", "concurrent_request"),
@@ -59,7 +60,7 @@ def test_accepted():
 def test_the_error_table(status, name, prose, outcome, reason):
     result = result_of(status, {"statusCode": status, "name": name, "message": prose})
     assert (result.outcome, result.reason) == (outcome, reason)
-    assert result.domain_only == (reason == "unverified_domain")
+    assert result.domain_only == (reason in ("unverified_domain", "sender_refused"))
     assert result.needs_decision == (reason == "payload_conflict")
     assert prose in result.note
 

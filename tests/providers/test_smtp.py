@@ -25,6 +25,8 @@ TWO = {"to": ["kim@mail.example"], "bcc": ["Bo@mail.example"]}
         ("refused_login", None, "blocked", "login_refused"),
         ("sender_5xx", "530 5.7.0 Authentication required", "blocked", "login_refused"),
         ("recipient_5xx", "554 5.7.1 Relay access denied", "blocked", "relay_denied"),
+        ("recipient_5xx", "454 4.7.1 Relay access denied", "blocked", "relay_denied"),
+        ("recipient_5xx", "530 5.7.1 Authentication required", "blocked", "forbidden"),
         ("recipient_5xx", "552 Too many recipients", "transient", "try_later"),
         ("data_5xx", None, "permanent", "invalid_message"),
         ("dot_5xx", None, "permanent", "invalid_message"),
@@ -46,9 +48,12 @@ def test_a_deadline_before_the_dot_is_not_sent(smtp):
     assert send(smtp.settings(), timeout=0.5).outcome == "transient"
 
 
-def test_one_deferred_recipient_holds_back_the_whole_mail(smtp):
-    smtp.inject("recipient_4xx", recipient="bo@mail.example")
-    assert send(smtp.settings(), message(**TWO)).outcome == "transient"
+@pytest.mark.parametrize(
+    ("reply", "outcome"), [(None, "transient"), ("454 4.7.1 Relay access denied", "blocked")]
+)
+def test_one_deferred_recipient_holds_back_the_whole_mail(smtp, reply, outcome):
+    smtp.inject("recipient_4xx", recipient="bo@mail.example", reply=reply)
+    assert send(smtp.settings(), message(**TWO)).outcome == outcome
     assert smtp.accepted_count() == 0
 
 

@@ -1,0 +1,154 @@
+"""Refusals that may be about one mail, and may be about the account."""
+
+import pytest
+
+from sendonce.operations.status import read_status
+from sendonce.sandbox.installation import provider_settings
+from sendonce.sandbox.smtp.client import SandboxSmtp
+
+ODD = {"to": ["odd@mail.example"]}
+RELAY_DENIED = ("recipient_5xx", "554 5.7.1 Relay access denied")
+REFUSALS = [
+    RELAY_DENIED,
+    ("recipient_5xx", "454 4.7.1 Relay access denied"),
+    ("recipient_5xx", "530 5.7.1 Authentication required"),
+    ("dot_5xx", "554 Message rejected: Email address is not verified."),
+]
+
+
+@pytest.fixture(scope="module")
+def running_relay():
+    with SandboxSmtp() as server:
+        yield server
+
+
+@pytest.fixture
+def relay(running_relay):
+    running_relay.reset()
+    return running_relay
+
+
+@pytest.fixture
+def worker(make_worker, relay):
+    return make_worker(providers={"main": relay.settings(connections=50)})
+
+
+def refuse(relay, refusal=RELAY_DENIED, recipient="odd@mail.example"):
+    fault, reply = refusal
+    relay.inject(fault, times=None, reply=reply, recipient=recipient)
+
+
+def held_by(provider):
+    return sorted(row.notification_id for row in provider.ledger())
+
+
+def requests_for(records, mails):
+    return sum(len(records.attempt_outcomes(mail)) for mail in mails)
+
+
+@pytest.mark.parametrize("refusal", REFUSALS)
+def test_a_few_refused_mails_hold_up_nobody_and_end(worker, records, relay, refusal):
+    refuse(relay, refusal)
+    odd = records.enqueue_many(3, "odd", ODD, tenant="careless", policy="urgent")
+    others = []
+    for number in range(10):
+        records.pass_time(worker, steps=1, seconds=20)
+        others.append(records.enqueue(f"other-{number}"))
+        worker.run()
+        assert held_by(relay) == sorted(others)
+    assert records.changes() == []
+
+    records.pass_time(worker, steps=2, hours=4)
+    assert {records.outcome(mail) for mail in odd} == {("quarantined", "age_exhausted")}
+    assert records.changes() == []
+
+
+def test_a_refusal_of_one_sender_does_not_pause_its_domain(worker, records, relay):
+    relay.inject("sender_5xx", times=2)
+    odd = records.enqueue("odd", {"from": "odd@shop.example"})
+    worker.run()
+    other = records.enqueue("other")
+    worker.run()
+    assert records.attempt_outcomes(odd) == ["blocked", "blocked"]
+    assert (held_by(relay), records.changes()) == ([other], [])
+
+
+def test_a_lone_refused_mail_is_kept_and_reported_and_holds_up_nobody(worker, records, relay, db):
+    refuse(relay)
+    odd = records.enqueue("odd", ODD, policy=records.add_policy("once", max_attempts=1))
+    records.pass_time(worker, steps=5, minutes=1)
+    assert [pause["reason"] for pause in read_status(db).pauses] == ["relay_denied"]
+    records.pass_time(worker, steps=2, days=1)
+    assert records.outcome(odd) == ("queued", "relay_denied")
+
+    others = records.enqueue_many(5)
+    worker.run()
+    assert (held_by(relay), read_status(db).pauses) == (sorted(others), [])
+    records.pass_time(worker, steps=1, minutes=1)
+    assert records.outcome(odd) == ("quarantined", "attempts_exhausted")
+
+
+@pytest.mark.parametrize("refusal", [*REFUSALS, ("sender_5xx", None)])
+def test_a_refusal_of_everything_pauses_and_keeps_the_mail(worker, records, relay, refusal):
+    refuse(relay, refusal, recipient=None)
+    mails = records.enqueue_many(20, policy=records.add_policy("once", max_attempts=1))
+    worker.run()
+    assert records.changes() == ["provider.paused"]
+
+    before = requests_for(records, mails)
+    records.pass_time(worker, steps=6, minutes=1)
+    assert 3 <= requests_for(records, mails) - before <= 6
+    records.pass_time(worker, steps=2, days=1)
+    assert records.states() == {"queued": 20}
+
+    relay.clear_faults()
+    records.pass_time(worker, steps=2, minutes=1)
+    assert held_by(relay) == sorted(mails)
+
+
+def test_refused_mail_is_not_every_probe(worker, records, relay):
+    refuse(relay)
+    records.enqueue_many(30, "odd", ODD, policy="urgent")
+    records.pass_time(worker, steps=10, minutes=1)
+    assert records.changes() == ["provider.paused"]
+
+    other = records.enqueue("other")
+    records.pass_time(worker, steps=2, seconds=61)
+    assert held_by(relay) == [other]
+    records.pass_time(worker, steps=3, minutes=3)
+    assert records.changes() == ["provider.paused", "provider.resumed"]
+
+
+def test_mail_that_was_under_way_proves_nothing(worker, records, relay):
+    records.enqueue("before the relay changed")
+    [lease] = worker.claim()
+    acceptance = worker.send(lease)
+    refuse(relay, recipient=None)
+    mail = records.enqueue(policy=records.add_policy("once", max_attempts=1))
+    worker.run()
+    worker.record(lease, acceptance)
+    records.pass_time(worker, steps=3, minutes=1)
+    assert records.outcome(mail) == ("queued", "relay_denied")
+
+
+def test_a_refused_mail_moves_alone(make_worker, records, relay, provider, sent):
+    records.set_tenant("*", route=["main", "backup"])
+    both = {"main": relay.settings(), "backup": provider_settings(provider)}
+    worker = make_worker(providers=both)
+    refuse(relay)
+    odd = records.enqueue("odd", ODD)
+    worker.run()
+    other = records.enqueue("other")
+    worker.run()
+    assert (held_by(relay), sent()) == ([other], [odd])
+    assert records.details(odd, "provider.failover") == [{"from": "main", "to": "backup"}]
+
+
+def test_mail_that_two_providers_refuse_rests(make_worker, records, relay):
+    records.set_tenant("*", route=["main", "backup"])
+    worker = make_worker(providers={"main": relay.settings(), "backup": relay.settings()})
+    for refusal in REFUSALS[1:] * 2:
+        relay.inject(refusal[0], reply=refusal[1])
+    mail = records.enqueue()
+    worker.run()
+    assert records.attempt_outcomes(mail) == ["blocked", "blocked"]
