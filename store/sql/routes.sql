@@ -35,6 +35,7 @@ CREATE FUNCTION first_choice(own_route text[], tenant text) RETURNS text
 LANGUAGE sql STABLE
 RETURN (SELECT route[1] FROM route_in_force(own_route, tenant));
 
+-- Apart, so that is_stranded() is inlined and costs other lanes nothing.
 CREATE FUNCTION has_gate(gates gate[], name text) RETURNS boolean
 LANGUAGE sql IMMUTABLE
 RETURN EXISTS (SELECT FROM unnest(gates) WHERE provider = name);

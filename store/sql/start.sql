@@ -91,7 +91,8 @@ BEGIN
     )
     SELECT
         array_agg((
-            id, tenant, attempt_id, provider, via, NULL, size, heavy_bytes(size), extra_seconds(size)
+            id, tenant, attempt_id, provider, via, NULL,
+            size, heavy_bytes(size), extra_seconds(size)
         )::handout),
         array_agg(passed_over) FILTER (WHERE passed_over IS NOT NULL)
     INTO handouts, passed_over_providers

@@ -1,7 +1,9 @@
 """Refusals that may be about one mail, and may be about the account."""
 
+import httpx
 import pytest
 
+from sendonce.consumers.providers.resend_reply import read_reply
 from sendonce.operations.status import read_status
 from sendonce.sandbox.installation import provider_settings
 from sendonce.sandbox.smtp.client import SandboxSmtp
@@ -61,6 +63,27 @@ def test_a_few_refused_mails_hold_up_nobody_and_end(worker, records, relay, refu
     records.pass_time(worker, steps=2, hours=4)
     assert {records.outcome(mail) for mail in odd} == {("quarantined", "age_exhausted")}
     assert records.changes() == []
+
+
+@pytest.mark.parametrize(
+    "body", [b"<html>Blocked</html>", b'{"name": "validation_error", "message": "Not to them."}']
+)
+def test_resends_403_for_one_mail_holds_up_nobody(make_worker, records, sent, body):
+    worker = make_worker()
+
+    def refuse_what_is_due():
+        [lease] = worker.claim()
+        worker.record(lease, read_reply(403, httpx.Headers(), body))
+
+    odd = records.enqueue("odd", policy=records.add_policy("once", max_attempts=1))
+    refuse_what_is_due()
+    refuse_what_is_due()
+    other = records.enqueue("other")
+    worker.run()
+    records.advance_clock(minutes=1)
+    refuse_what_is_due()
+    assert (sent(), records.changes()) == ([other], [])
+    assert records.outcome(odd) == ("quarantined", "attempts_exhausted")
 
 
 def test_a_refusal_of_one_sender_does_not_pause_its_domain(worker, records, relay):
