@@ -57,6 +57,8 @@ def create_app(settings: KafkaSettings, names: Names) -> App:
         broker_max_poll_records=1000,
         broker_commit_interval=1,
         consumer_auto_offset_reset="earliest",
+        # For each partition. The default of 1 MB would only hold more of a backlog in memory.
+        consumer_max_fetch_size=64 * 1024,
         consumer_metadata_max_age_ms=int(session * 1000),
         key_serializer="raw",
         value_serializer="raw",

@@ -100,6 +100,17 @@ async def test_garbage_is_set_aside_unlogged_and_the_partition_goes_on(topic):
 
 
 @on_uvloop
+async def test_records_larger_than_a_fetch_are_skipped_on_no_partition(topic):
+    # aiokafka would jump a record that the broker sent only a part of.
+    for partition in (0, 1):
+        topic.write([b"x" * 300_000, 1 + partition] * 5, partition=partition)
+    async with Worker(topic) as worker:
+        await until(lambda: topic.committed(0) == topic.committed(1) == 10)
+    assert sorted(worker.offered) == [1] * 5 + [2] * 5
+    assert len(worker.set_aside) == 10
+
+
+@on_uvloop
 async def test_gaps_do_not_stall_commits_and_paused_intake_offers_nothing(topic):
     producer = Producer(topic.settings.client_options() | {"transactional.id": "gaps"})
     producer.init_transactions(20)
