@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Mapping
 
 from ..outbox.attachments import AttachmentStore
 from ..store.database import Database
@@ -9,21 +10,23 @@ from .claims import Claims, Swept
 from .delivery import Delivery
 from .dispatcher import Dispatcher
 from .metrics import MeasuredProvider
+from .providers.contract import Provider
 from .providers.registry import open_provider
 from .settings import DeliverySettings
 
 
 class Sender:
-    """Create it inside the running loop, and close it when done."""
+    """Create it inside the running loop, and close it when done. Tests may bring `providers`."""
 
     def __init__(
         self,
         database: Database,
         settings: DeliverySettings,
         attachments: AttachmentStore | None = None,
+        providers: Mapping[str, Provider] | None = None,
     ) -> None:
         self._settings = settings
-        self._providers = {
+        self._providers = providers or {
             name: MeasuredProvider(name, open_provider(one))
             for name, one in settings.providers.items()
         }

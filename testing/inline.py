@@ -11,12 +11,10 @@ from uuid import UUID
 from aiohttp import web
 from pydantic import HttpUrl, SecretStr
 
-from ..consumers.claims import Claims
-from ..consumers.delivery import Delivery
-from ..consumers.dispatcher import Dispatcher
 from ..consumers.message import Message
 from ..consumers.providers.contract import Outcome, Result
 from ..consumers.providers.settings import ResendSettings
+from ..consumers.sender import Sender
 from ..consumers.settings import AccessSettings, DeliverySettings
 from ..outbox import AttachmentStore
 from ..outbox.access import verify_access_check
@@ -53,7 +51,6 @@ async def deliver_due(
 ) -> list[Message]:
     """`allowed` holds the application's answers to the access checks."""
     capture = _Capture()
-    providers = {"main": capture}
     async with asyncio.timeout(_PATIENCE_SECONDS), AsyncExitStack() as cleanup:
         access = await cleanup.enter_async_context(_answering(allowed)) if allowed else None
         settings = DeliverySettings(
@@ -61,21 +58,10 @@ async def deliver_due(
         )
         database = Database(url)
         cleanup.push_async_callback(database.close)
-        claims = Claims(database, settings, providers)
-        cleanup.callback(claims.abandon)
-        delivery = Delivery(claims, settings, providers, attachments)
-        cleanup.push_async_callback(delivery.close)
-        await _drain(claims, Dispatcher(claims, delivery.deliver, settings.concurrency))
+        sender = Sender(database, settings, attachments, {"main": capture})
+        cleanup.push_async_callback(sender.close)
+        await sender.run_until_idle()
     return capture.messages
-
-
-async def _drain(claims: Claims, dispatcher: Dispatcher) -> None:
-    busy = True
-    while busy:
-        swept = await claims.sweep()
-        dispatcher.hear_of_work(overdue=swept.overdue, next_turn=swept.next_turn)
-        busy = await dispatcher.claim_once() or swept.more or swept.overdue
-        await dispatcher.settle()
 
 
 @asynccontextmanager
