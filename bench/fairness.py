@@ -46,7 +46,7 @@ def burst(run: Run) -> None:
     run.installation.run("tenant", "set", "big", "--rate", 100)
     run.start_workers(WORKERS)
     _urgent_during_burst(run, "limited to 100/s")
-    wait_until(lambda: run.value(QUERIES["nothing_is_new"]), "the burst to be parked", 300)
+    run.wait_until_parked()
     wait_until(lambda: run.lag() < 100, "the topic to be read", 300)
     _report_latency(run, "  default mail once it is parked", run.trickle(300, 20, tenant="small"))
 
@@ -78,7 +78,7 @@ def claim_cost(run: Run) -> None:
         run.installation.run("pause", "--provider", "main")
         [parker] = run.start_workers()
         run.enqueue(total - waiting, tenants=tenants, email=SHORT, batch=5000)
-        wait_until(lambda: run.value(QUERIES["nothing_is_new"]), "the mail to be parked", 600)
+        run.wait_until_parked()
         parker.stop()
         run.installation.run("resume", "--provider", "main")
         waiting = total

@@ -8,15 +8,13 @@ from collections.abc import Callable
 import httpx
 
 from bench.history import store_history
-from bench.rig import Run, fresh_run
+from bench.rig import SHORT, Run, fresh_run
 from sendonce.cli.monitoring import CACHE_SECONDS
 from sendonce.operations.status import read_status
 from sendonce.sandbox.provider.client import SandboxProvider
 from sendonce.sandbox.stack.local import LocalStack
-from sendonce.sandbox.stack.processes import free_port, wait_until
+from sendonce.sandbox.stack.processes import free_port
 from sendonce.store.connection import connect
-
-_SHORT_MAIL = {"from": "orders@shop.example", "subject": "Your receipt", "text": "Thank you."}
 
 
 def timed(what: str, action: Callable[[], object], runs: int, rest: float = 0) -> None:
@@ -68,13 +66,12 @@ def main() -> None:
         worker.stop()
 
         print(f"and {options.backlog:,} new, of 1,000 tenants, with no worker")
-        run.enqueue(options.backlog, tenant="tenant", tenants=1000, email=_SHORT_MAIL)
+        run.enqueue(options.backlog, tenant="tenant", tenants=1000, email=SHORT)
         time_status(run, options.runs)
 
         print("and the same waiting for the provider's rate")
         run.start_workers(monitoring_port=port, providers__main__requests_per_second=10)
-        any_new = "SELECT EXISTS (SELECT FROM sendonce.notifications WHERE place = 'new')"
-        wait_until(lambda: not run.value(any_new), "the backlog to reach its lanes", 60)
+        run.wait_until_parked()
         time_status(run, options.runs)
         time_scrape(client, options.runs)
 

@@ -122,6 +122,9 @@ class Run:
         kafka = KafkaSettings(brokers=self.installation.settings["kafka"]["brokers"])
         return consumer_lag(kafka, self.store.names)
 
+    def wait_until_parked(self) -> None:
+        wait_until(lambda: self.value(QUERIES["nothing_is_new"]), "new mail to be parked", 600)
+
     def wait_until_sent(self, count: int, timeout: float = 900) -> None:
         """Polls gently: the benchmark shares its cores with what it measures."""
         deadline = time.monotonic() + timeout

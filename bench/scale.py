@@ -73,8 +73,9 @@ def main() -> None:
     scenarios = {one.__name__: one for one in (idle, history, backlog)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=scenarios, default=list(scenarios))
+    chosen = parser.parse_args().only
     with LocalStack() as stack, CheapProvider() as provider:
-        for name in parser.parse_args().only:
+        for name in chosen:
             scenarios[name](Measures(stack, provider))
 
 

@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import subprocess
 import sys
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -13,6 +12,7 @@ from bench.cheap_provider import CheapProvider
 from bench.contenders import fresh_sendonce
 from bench.measures import Figures, Measures
 from bench.rig import LARGE, RECEIPT
+from sendonce.sandbox.smtp.certificate import make_certificate
 from sendonce.sandbox.stack.local import LocalStack
 from sendonce.sandbox.stack.processes import Process, free_port
 
@@ -68,10 +68,8 @@ def run_case(stack: LocalStack, case: Case, pem: Path) -> Figures:
 def trusted_certificate(folder: Path) -> Path:
     """A key and a certificate in one file, which workers started from here will trust."""
     pem = folder / "provider.pem"
-    request = "openssl req -x509 -newkey rsa:2048 -nodes -days 1 -subj /CN=loopback"
-    options = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", pem, "-out", "/dev/stdout"]
-    certificate = subprocess.run([*request.split(), *options], check=True, capture_output=True)
-    pem.write_bytes(pem.read_bytes() + certificate.stdout)
+    certificate, key = make_certificate(folder)
+    pem.write_bytes(key.read_bytes() + certificate.read_bytes())
     os.environ["SSL_CERT_FILE"] = str(pem)
     return pem
 
@@ -80,16 +78,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", default=[""], help="parts of the cases' names")
     wanted = parser.parse_args().only
+    cases = {name: case for name, case in CASES.items() if any(part in name for part in wanted)}
+    if not cases:
+        parser.error(f"the cases are: {'; '.join(CASES)}")
     print("| Case | Mails/s | Worker CPU ms | Postgres CPU ms | Peak MB |")
     with LocalStack() as stack:
         pem = trusted_certificate(stack.directory)
-        for name, case in CASES.items():
-            if any(part in name for part in wanted):
-                figures = run_case(stack, case, pem)
-                print(
-                    f"| {name} | {figures['mails/s']:,.0f} | {figures['CPU worker']:.2f} "
-                    f"| {figures['CPU Postgres']:.2f} | {figures['peak MB']:.0f} |"
-                )
+        for name, case in cases.items():
+            figures = run_case(stack, case, pem)
+            print(
+                f"| {name} | {figures['mails/s']:,.0f} | {figures['CPU worker']:.2f} "
+                f"| {figures['CPU Postgres']:.2f} | {figures['peak MB']:.0f} |"
+            )
 
 
 if __name__ == "__main__":

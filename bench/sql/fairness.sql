@@ -1,9 +1,6 @@
 -- name: parked
 SELECT count(*) FROM sendonce.notifications WHERE place = 'lane';
 
--- name: nothing_is_new
-SELECT NOT EXISTS (SELECT FROM sendonce.notifications WHERE place = 'new');
-
 -- name: quarantined
 SELECT count(*) FROM sendonce.notifications WHERE state = 'quarantined' AND closed_at IS NOT NULL;
 

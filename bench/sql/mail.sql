@@ -11,6 +11,9 @@ FROM sendonce.enqueue_many((
     FROM generate_series(%(first)s::integer, %(last)s::integer) AS number
 ));
 
+-- name: nothing_is_new
+SELECT NOT EXISTS (SELECT FROM sendonce.notifications WHERE place = 'new');
+
 -- name: is_idle
 SELECT NOT EXISTS (SELECT FROM sendonce.notifications WHERE place = 'new')
     AND NOT EXISTS (SELECT FROM sendonce.notifications WHERE place = 'timer')
