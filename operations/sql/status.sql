@@ -33,9 +33,9 @@ lanes AS MATERIALIZED (
     SELECT
         lane.id,
         lane.priority,
-        lane.ready_at,
+        turn.ready_at,
         budget.claim_room,
-        lane.ready_at <= now AND coalesce(budget.claim_room > 0, true) AND NOT (
+        turn.ready_at <= now AND coalesce(budget.claim_room > 0, true) AND NOT (
             SELECT coalesce(in_force.route <@ array_agg(provider), bool_or(is_default), false)
             FROM pauses
             WHERE pauses.sender_domain IN ('', lane.sender_domain)
@@ -44,6 +44,7 @@ lanes AS MATERIALIZED (
         coalesce(budget.claim_room IS NOT NULL AND meter.claim_tokens < 1, false) AS at_its_rate
     FROM moment
     CROSS JOIN sendonce.lanes AS lane
+    JOIN sendonce.turns AS turn ON turn.id = lane.turn_id
     CROSS JOIN sendonce.route_in_force(lane.route, lane.tenant) AS in_force
     LEFT JOIN LATERAL sendonce.tenant_budget(lane.tenant, now) AS budget ON true
     LEFT JOIN sendonce.tenant_meters AS meter ON meter.tenant = lane.tenant

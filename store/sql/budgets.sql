@@ -265,8 +265,8 @@ BEGIN
         WHERE by_key(meter.tenant, unused.tenant) AND claim_tokens < start_tokens
         RETURNING meter.tenant
     )
-    UPDATE lanes
+    UPDATE turns
     SET ready_at = moment
     FROM refunded
-    WHERE by_key(lanes.tenant, refunded.tenant) AND ready_at > moment;
+    WHERE by_key(turns.tenant, refunded.tenant) AND ready_at > moment;
 END $$;

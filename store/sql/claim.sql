@@ -117,7 +117,8 @@ DECLARE
     moment timestamptz;
     gates gate[];
     most integer;
-    visited lanes[] := '{}';
+    taken turns[];
+    visits visit[];
     rooms jsonb;
     permits permit[];
     claims permit[];
@@ -153,16 +154,19 @@ BEGIN
     PERFORM lock_budgets();
     moment := clock();
     gates := gates(worker, moment);
-    SELECT least(slots, sum(whole(least(claim_tokens, connections)))) INTO most FROM unnest(gates);
-    visited := lanes_in_turn(gates, most, moment);
+    SELECT least(slots, coalesce(sum(whole(least(claim_tokens, connections))), 0)) INTO most
+    FROM unnest(gates)
+    WHERE '' <> ALL (closed_domains);
+    taken := ready_turns(gates, most, moment);
     rooms := tenant_rooms(
-        ARRAY(SELECT tenant FROM unnest(mail) UNION SELECT tenant FROM unnest(visited)), moment
+        ARRAY(SELECT tenant FROM unnest(mail) UNION SELECT tenant FROM unnest(taken)), moment
     );
     IF rooms <> '{}' THEN
-        visited := lanes_to_serve(visited, rooms);
+        taken := with_limited_tenants(taken, rooms);
     END IF;
-    IF cardinality(visited) > 0 THEN
-        mail := lane_fronts(visited, rooms, most) || mail;
+    IF cardinality(taken) > 0 THEN
+        visits := plan_visits(taken, gates, rooms, most);
+        mail := lane_fronts(visits) || mail;
     END IF;
 
     mail := still_wanted(mail, worker);
@@ -198,9 +202,10 @@ BEGIN
             moment
         );
     END IF;
-    IF cardinality(visited) > 0 THEN
+    IF cardinality(taken) > 0 THEN
         PERFORM end_turns(
-            visited,
+            taken,
+            visits,
             ARRAY(
                 SELECT DISTINCT lane_id
                 FROM unnest(mail)

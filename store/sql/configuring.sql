@@ -16,9 +16,9 @@ BEGIN
     WHERE name = tenant;
 
     -- Waiting mail was scheduled by the old limits.
-    UPDATE lanes
+    UPDATE turns
     SET ready_at = clock()
-    WHERE set_tenant.tenant IN (lanes.tenant, '*') AND ready_at > clock();
+    WHERE set_tenant.tenant IN (turns.tenant, '*') AND ready_at > clock();
 
     INSERT INTO changes (event, subject, actor, note, detail)
     VALUES ('tenant.changed', tenant, actor, note, settings);

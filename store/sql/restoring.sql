@@ -135,6 +135,7 @@ BEGIN
     PERFORM lock_budgets();
     DELETE FROM lanes
     WHERE NOT EXISTS (SELECT FROM notifications WHERE place = 'lane' AND lane_id = lanes.id);
+    DELETE FROM turns WHERE NOT EXISTS (SELECT FROM lanes WHERE turn_id = turns.id);
     DELETE FROM provider_troubles;
 
     INSERT INTO changes (event, subject, actor, detail)

@@ -375,19 +375,31 @@ CREATE TABLE provider_troubles (
     PRIMARY KEY (fingerprint, sender_domain)
 );
 
+-- A tenant's place in the order of those that wait, for as long as it has a lane of this priority.
+CREATE TABLE turns (
+    id       bigint PRIMARY KEY GENERATED ALWAYS AS IDENTITY,
+    ready_at timestamptz NOT NULL,  -- when it was last served, or next has budget
+    priority priority NOT NULL,
+    tenant   text NOT NULL,
+    UNIQUE (tenant, priority)
+);
+
+CREATE INDEX turns_in_order ON turns (priority, ready_at);
+
 -- Mail that waits for the same things shares a lane. A lane is deleted when it runs empty.
 CREATE TABLE lanes (
     id            bigint PRIMARY KEY GENERATED ALWAYS AS IDENTITY,
-    ready_at      timestamptz NOT NULL,  -- its turn, or when its tenant next has budget
+    turn_id       bigint NOT NULL,
+    visited_at    timestamptz NOT NULL,
     priority      priority NOT NULL,
     tenant        text NOT NULL,
     sender_domain text NOT NULL,
-    route         text[] NOT NULL,       -- the providers it may use; empty for its tenant's
+    route         text[] NOT NULL,  -- the providers it may use; empty for its tenant's
     in_doubt      boolean NOT NULL,
-    UNIQUE (tenant, priority, sender_domain, route, in_doubt)
+    UNIQUE (tenant, sender_domain, priority, route, in_doubt)
 );
 
-CREATE INDEX lanes_in_turn ON lanes (priority, ready_at);
+CREATE INDEX lanes_in_order ON lanes (turn_id, visited_at);
 
 -- Mail that passed a policy's recipient limit, until the window has moved past it.
 CREATE TABLE recipient_uses (
