@@ -3,8 +3,6 @@
 import asyncio
 import math
 import time
-from collections.abc import Mapping
-from typing import Any, LiteralString
 
 import psycopg
 
@@ -27,13 +25,10 @@ class WatchedDatabase(Database):
 
     failed_at = -math.inf
 
-    async def call(self, query: LiteralString, parameters: Mapping[str, Any] | None = None) -> Any:
-        try:
-            return await super().call(query, parameters)
-        except psycopg.Error:
-            self.failed_at = time.monotonic()
-            DATABASE_ERRORS.inc()
-            raise
+    def on_error(self, error: psycopg.Error) -> None:
+        super().on_error(error)
+        self.failed_at = time.monotonic()
+        DATABASE_ERRORS.inc()
 
 
 class Health:

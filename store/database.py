@@ -65,6 +65,11 @@ class Database:
         while self._idle:
             await self._idle.pop().close()
 
+    def on_error(self, error: psycopg.Error) -> None:
+        if self._log_budget.allows("unavailable"):
+            self._reported_unavailable = True
+            log.error("database.unavailable", error=describe(error))
+
     @asynccontextmanager
     async def _connection(self) -> AsyncIterator[psycopg.AsyncConnection]:
         connection = None
@@ -77,7 +82,7 @@ class Database:
             if connection is not None:
                 await connection.close()
             if isinstance(error, psycopg.Error):
-                self._report(error)
+                self.on_error(error)
             raise
         if self._reported_unavailable:
             self._reported_unavailable = False
@@ -88,8 +93,3 @@ class Database:
         set_json_dumps(orjson.dumps, connection)
         set_json_loads(orjson.loads, connection)
         return connection
-
-    def _report(self, error: psycopg.Error) -> None:
-        if self._log_budget.allows("unavailable"):
-            self._reported_unavailable = True
-            log.error("database.unavailable", error=describe(error))

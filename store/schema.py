@@ -19,7 +19,10 @@ QUERIES = named_queries(__file__, "installation")
 
 # In the order of their dependencies.
 _SCHEMA_FILES = (
-    "tables",
+    "tables_settings",
+    "tables_mail",
+    "tables_pacing",
+    "tables_upkeep",
     "guards",
     "hashing",
     "views",

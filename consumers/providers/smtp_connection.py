@@ -85,8 +85,11 @@ class Connection:
             if 200 <= reply.code < 300:
                 continue
             self._refusals[mailbox.address.lower()] = reply
-            if len(self._refusals) == len(mailboxes) or not refuses_one_recipient(*reply):
+            if not refuses_one_recipient(*reply):
                 raise SMTPResponseException(*reply)
+        if len(self._refusals) == len(mailboxes):
+            # A relay denial may pass, so it outweighs an unknown address.
+            raise SMTPResponseException(*min(self._refusals.values(), key=_is_for_good))
 
     async def upload(self, content: bytes) -> None:
         """All but the final dot. aiosmtplib's `data` cannot say on which side of it it failed."""
@@ -151,3 +154,7 @@ class Connection:
         if self._transport is None or not self._client.is_connected:
             raise SMTPServerDisconnected("Connection lost")
         return self._transport
+
+
+def _is_for_good(refusal: SMTPResponse) -> bool:
+    return read_refusal(Stage.RECIPIENT, *refusal).outcome is Outcome.PERMANENT

@@ -46,7 +46,9 @@ RETURN CASE
     -- Mail in doubt goes to the front of its lane. Rest it, or it would be every probe.
     WHEN result.outcome = 'blocked' AND n.in_doubt THEN '2 minutes'
     -- Mail that is blocked again may itself be the cause, and must not undo every resumption.
+    -- A statement that fails again may always fail.
     WHEN result.outcome = 'deferred'
+        OR result.reason = 'database_interrupted' AND n.reason = result.reason
         OR result.outcome = 'blocked' AND (n.reason = result.reason OR n.refused_at IS NOT NULL)
         THEN (0.5 + random() / 2) * least(greatest((moment - n.created_at) / 10, '1 s'), '1 min')
     ELSE '0'

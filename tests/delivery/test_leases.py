@@ -173,6 +173,18 @@ def test_large_mail_arrives_whole_though_loading_it_failed_once(worker, records,
     assert {records.status(mail)["attempts"] for mail in mails} == {1}
 
 
+def test_a_statement_that_keeps_failing_is_not_repeated_at_once(worker, records, sent):
+    mail = records.enqueue(email={"text": "x" * 100_000})
+    rows = worker.database.rows
+    worker.database.rows = lambda *_: rows("SELECT no_such_function()", {})
+    worker.run()
+    assert records.attempt_outcomes(mail) == ["released", "released"]
+
+    worker.database.rows = rows
+    records.pass_time(worker, steps=1, seconds=1)
+    assert (sent(), records.status(mail)["attempts"]) == ([mail], 1)
+
+
 def test_overlapping_workers_make_one_request_each(make_worker, records, provider, sent):
     workers = [make_worker(concurrency=16) for _ in range(3)]
     mails = records.enqueue_many(300)

@@ -57,6 +57,13 @@ def test_one_deferred_recipient_holds_back_the_whole_mail(smtp, reply, outcome):
     assert smtp.accepted_count() == 0
 
 
+@pytest.mark.parametrize("denied", ["kim@mail.example", "bo@mail.example"])
+def test_a_relay_denial_keeps_a_mail_whose_other_address_is_unknown(smtp, denied):
+    smtp.inject("recipient_5xx", recipient=denied, reply="554 5.7.1 Relay access denied")
+    smtp.inject("recipient_5xx")
+    assert verdict(send(smtp.settings(), message(**TWO))) == ("blocked", "relay_denied")
+
+
 def test_one_refused_recipient_is_named_and_the_rest_get_the_mail(smtp):
     smtp.inject("recipient_5xx", recipient="bo@mail.example")
     with opened(smtp.settings()) as adapter:

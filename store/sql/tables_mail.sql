@@ -1,0 +1,214 @@
+-- The mail and its record. Applications only insert; workers change rows through functions alone.
+
+CREATE TYPE state AS ENUM (
+    'queued',       -- waits for the stream, for its due time or for budget
+    'attempting',   -- leased by a worker
+    'accepted',     -- the provider took it
+    'quarantined',  -- needs a decision: a dead letter
+    'expired',      -- deadline passed, or access revoked
+    'cancelled',    -- withdrawn by the application
+    'failed'        -- given up
+);
+
+-- Where open mail waits. Each place has an index of its own, so no scan passes over another's.
+CREATE TYPE place AS ENUM (
+    'new',    -- no worker has seen it; the stream should bring it
+    'timer',  -- until due_at: a scheduled time, a backoff or the end of a lease
+    'lane'    -- due, and waiting for its turn at a budget
+);
+
+-- Outlives everything else, so that a key deduplicates for good. It holds no key text.
+CREATE TABLE identities (
+    id             uuid PRIMARY KEY,
+    content_digest uuid NOT NULL
+);
+
+CREATE TABLE notifications (
+    id                  uuid PRIMARY KEY,
+    created_at          timestamptz NOT NULL,
+    send_at             timestamptz,
+    expires_at          timestamptz,
+    group_id            uuid,
+    policy_id           integer NOT NULL,
+    template_id         integer,
+    priority            priority NOT NULL,
+    size                integer NOT NULL,   -- bytes that a worker holds while it sends this
+    -- True when a worker has work to do between claim and start, such as asking for access.
+    needs_preparing     boolean NOT NULL,
+
+    state               state NOT NULL DEFAULT 'queued',
+    place               place DEFAULT 'new',
+    due_at              timestamptz,        -- for new mail, its creation
+    lane_id             bigint,
+    claim_token         uuid,
+    attempt_id          uuid,               -- set while a started attempt has no result
+    attempt_started_at  timestamptz,
+    closed_at           timestamptz,
+
+    attempts            integer NOT NULL DEFAULT 0,  -- throttled and blocked ones do not count
+    attempts_at_replay  integer NOT NULL DEFAULT 0,
+    first_counted_at    timestamptz,        -- the policy's maximum age runs from here
+    first_started_at    timestamptz,        -- the provider's key window runs from here
+    key_expires_at      timestamptz,
+    refused_at          timestamptz,        -- its first refusal that may be about it alone
+    in_doubt            boolean NOT NULL DEFAULT false,
+    -- An operator took the risk of the present doubt. A new unknown outcome withdraws it.
+    risk_accepted       boolean NOT NULL DEFAULT false,
+
+    tenant              text NOT NULL,
+    sender_domain       text NOT NULL,
+    recipient_hashes    uuid[] NOT NULL,
+    route               text[],             -- its policy's
+    detour              text[],             -- its route, with the provider that refused it last
+    correlation_id      text,
+    reason              text,
+    provider            text,
+    fingerprint         text,               -- of the last attempt's endpoint and credential
+    provider_message_id text,
+    delivery            text,
+
+    CONSTRAINT open_mail_has_a_place CHECK (
+        (state IN ('queued', 'attempting')) = (place IS NOT NULL AND due_at IS NOT NULL)
+    ),
+    CONSTRAINT closed_mail_has_a_time_and_reason CHECK (
+        (state IN ('queued', 'attempting')) = (closed_at IS NULL)
+        AND (closed_at IS NULL OR state = 'accepted' OR reason IS NOT NULL)
+    ),
+    CONSTRAINT only_leased_mail_has_a_token CHECK (
+        (state = 'attempting') = (claim_token IS NOT NULL)
+    )
+) WITH (autovacuum_vacuum_scale_factor = 0.02, autovacuum_vacuum_threshold = 20000);
+
+-- When waiting any longer is pointless: it expires, or its doubt can no longer be settled.
+CREATE FUNCTION deadline(
+    expires_at timestamptz, in_doubt boolean, risk_accepted boolean, key_expires_at timestamptz
+) RETURNS timestamptz
+LANGUAGE sql IMMUTABLE
+RETURN least(expires_at, CASE WHEN in_doubt AND NOT risk_accepted THEN key_expires_at END);
+
+-- One number for each tenant and policy, more or less.
+CREATE FUNCTION timer_queue(tenant text, policy_id integer) RETURNS integer
+LANGUAGE sql IMMUTABLE
+RETURN hashtext(tenant) # policy_id;
+
+-- By a hash of the tenant, so that the sweep can begin its round at a random one.
+CREATE INDEX notifications_new ON notifications (priority, hashtext(tenant), due_at)
+    WHERE place = 'new';
+CREATE INDEX notifications_on_timer ON notifications (due_at) WHERE place = 'timer';
+-- The same, without leases. It is spelt so that no query can use one index for the other.
+CREATE INDEX notifications_by_timer_queue ON notifications (timer_queue(tenant, policy_id), due_at)
+    WHERE state = 'queued' AND place NOT IN ('new', 'lane');
+CREATE INDEX notifications_in_lane ON notifications (lane_id, due_at) WHERE place = 'lane';
+CREATE INDEX notifications_by_deadline
+    ON notifications (deadline(expires_at, in_doubt, risk_accepted, key_expires_at))
+    WHERE state = 'queued' AND (expires_at IS NOT NULL OR in_doubt);
+CREATE INDEX notifications_closed ON notifications (state, closed_at) WHERE closed_at IS NOT NULL;
+CREATE INDEX notifications_in_group ON notifications (group_id, state) WHERE group_id IS NOT NULL;
+
+-- Everything that may be personal, apart from the state and the evidence.
+CREATE TABLE contents (
+    id            uuid PRIMARY KEY,
+    key           text NOT NULL,
+    group_name    text,
+    email         jsonb NOT NULL,
+    access        jsonb,
+    -- Fixed by the first start and laid over `email` from then on: what its template rendered to,
+    -- and the suppressed addresses that are `withheld`.
+    settled       jsonb,
+    provider_note text  -- the prose of the last refusal, which often quotes the address
+);
+
+-- Bodies are compressed inside the application's transaction, and lz4 is several times quicker.
+DO $$
+BEGIN
+    ALTER TABLE contents ALTER email SET COMPRESSION lz4, ALTER settled SET COMPRESSION lz4;
+EXCEPTION WHEN feature_not_supported THEN
+    NULL;
+END $$;
+
+CREATE INDEX contents_by_key ON contents (key);
+
+-- Finds mail by a keyed hash of its recipient, for as long as its evidence is kept.
+CREATE TABLE recipients (
+    address_hash    uuid NOT NULL,
+    notification_id uuid NOT NULL,
+    PRIMARY KEY (address_hash, notification_id)
+);
+
+-- From the lowest rank to the highest.
+CREATE TYPE delivery_status AS ENUM (
+    'sent', 'delayed', 'delivered',
+    'soft_bounced', 'failed', 'suppressed', 'refused', 'bounced', 'complained'
+);
+
+-- The highest status that a provider has reported for each recipient.
+CREATE TABLE deliveries (
+    notification_id uuid NOT NULL,
+    address_hash    uuid NOT NULL,
+    status          delivery_status NOT NULL,
+    recipient       text,  -- such as 'cc.0'
+    PRIMARY KEY (notification_id, address_hash)
+);
+
+-- Which mail refers to which stored object, so that retention spares what is still needed.
+CREATE TABLE attachment_uses (
+    notification_id uuid NOT NULL,
+    digest          text NOT NULL,
+    PRIMARY KEY (notification_id, digest)
+);
+
+CREATE INDEX attachment_uses_by_digest ON attachment_uses (digest);
+
+CREATE TABLE evidence (
+    sequence        bigint GENERATED ALWAYS AS IDENTITY,
+    at              timestamptz NOT NULL,
+    notification_id uuid NOT NULL,
+    event           text NOT NULL,
+    detail          jsonb NOT NULL
+);
+
+CREATE INDEX evidence_by_notification ON evidence (notification_id);
+
+-- A request to withdraw a notification or a group, by derived ID. It has no foreign key, so it
+-- can precede the mail, and nothing unique, so that two cancellations never wait for each other.
+CREATE TABLE cancellations (
+    target uuid NOT NULL,
+    at     timestamptz NOT NULL,
+    swept  boolean NOT NULL DEFAULT false
+);
+
+CREATE INDEX cancellations_by_target ON cancellations (target);
+CREATE INDEX cancellations_unswept ON cancellations (at) WHERE NOT swept;
+
+-- Every Kafka record starts as a row here. Debezium routes it by `topic`.
+CREATE TABLE outbox (
+    id         bigint PRIMARY KEY GENERATED ALWAYS AS IDENTITY,
+    created_at timestamptz NOT NULL,
+    topic      text NOT NULL,  -- without the namespace: 'notifications', 'dead-letters'
+    key        text NOT NULL,
+    payload    jsonb NOT NULL,
+    -- The headers of a dead letter.
+    reason             text,
+    attempts           text,
+    original_topic     text,
+    original_partition text,
+    original_offset    text
+);
+
+-- Addresses that a tenant must not mail.
+CREATE TABLE suppressions (
+    address_hash uuid NOT NULL,
+    tenant       text NOT NULL,
+    hint         text,  -- the masked address; erasure removes it
+    reason       text NOT NULL,
+    created_at   timestamptz NOT NULL,
+    PRIMARY KEY (address_hash, tenant)
+);
+
+-- When an operator last removed an entry, so that a late event does not bring it back.
+CREATE TABLE lifted_suppressions (
+    address_hash uuid NOT NULL,
+    tenant       text NOT NULL,
+    at           timestamptz NOT NULL,
+    PRIMARY KEY (address_hash, tenant)
+);

@@ -1,0 +1,118 @@
+-- What setup and operators decide.
+
+CREATE TYPE priority AS ENUM ('high', 'normal', 'low');
+
+-- The one source of time. Tests replace it to cross a day in an instant.
+CREATE FUNCTION clock() RETURNS timestamptz
+LANGUAGE sql VOLATILE
+RETURN clock_timestamp();
+
+CREATE TABLE installation (
+    only_row  boolean PRIMARY KEY DEFAULT true CHECK (only_row),
+    namespace text NOT NULL,
+    -- False without Kafka: nothing would read the outbox, so nothing is written to it.
+    streaming boolean NOT NULL DEFAULT false,
+    events    boolean NOT NULL DEFAULT false  -- whether status events are written
+);
+
+-- The two keys of keyed_hash(). No role but the owner can read them.
+CREATE TABLE secret (
+    only_row  boolean PRIMARY KEY DEFAULT true CHECK (only_row),
+    inner_key bytea NOT NULL,
+    outer_key bytea NOT NULL
+);
+
+INSERT INTO secret (inner_key, outer_key)
+SELECT string_agg(uuid_send(gen_random_uuid()), ''), string_agg(uuid_send(gen_random_uuid()), '')
+FROM generate_series(1, 4);
+
+-- A change is a new version. Mail keeps the version that was current when it was enqueued.
+CREATE TABLE policies (
+    id               integer PRIMARY KEY GENERATED ALWAYS AS IDENTITY,
+    name             text NOT NULL,
+    version          integer NOT NULL,
+    priority         priority NOT NULL,
+    max_attempts     integer NOT NULL CHECK (max_attempts > 0),
+    backoff          interval NOT NULL CHECK (backoff > '0'),
+    max_backoff      interval NOT NULL,
+    max_age          interval NOT NULL CHECK (max_age > '0'),
+    recipient_limit  integer CHECK (recipient_limit > 0),
+    recipient_window interval CHECK (recipient_window > '0'),
+    route            text[] CHECK (route <> '{}'),  -- providers in order; null for the tenant's
+    created_at       timestamptz NOT NULL DEFAULT clock(),
+    UNIQUE (name, version),
+    CONSTRAINT backoff_is_within_its_maximum CHECK (backoff <= max_backoff),
+    CONSTRAINT recipient_limit_has_a_window
+        CHECK ((recipient_limit IS NULL) = (recipient_window IS NULL))
+);
+
+-- Each outlasts an outage of hours, and gives up inside Resend's 24-hour key window.
+INSERT INTO policies (name, version, priority, max_attempts, backoff, max_backoff, max_age)
+VALUES ('urgent',  1, 'high',   200, '1 second',   '3 minutes',  '6 hours'),
+       ('default', 1, 'normal', 100, '2 seconds',  '20 minutes', '20 hours'),
+       ('bulk',    1, 'low',    40,  '30 seconds', '1 hour',     '20 hours');
+
+-- A change is a new version here too. `size` is the bytes of the three sources.
+CREATE TABLE templates (
+    id         integer PRIMARY KEY GENERATED ALWAYS AS IDENTITY,
+    name       text NOT NULL,
+    version    integer NOT NULL,
+    subject    text NOT NULL,
+    text       text,
+    html       text,
+    size       integer NOT NULL GENERATED ALWAYS AS (
+        octet_length(subject) + coalesce(octet_length(text), 0) + coalesce(octet_length(html), 0)
+    ) STORED,
+    created_at timestamptz NOT NULL DEFAULT clock(),
+    UNIQUE (name, version),
+    CONSTRAINT template_has_a_body CHECK (text IS NOT NULL OR html IS NOT NULL)
+);
+
+-- What was done to tenants, policies and providers, and by whom. Append-only, like the evidence.
+CREATE TABLE changes (
+    sequence bigint PRIMARY KEY GENERATED ALWAYS AS IDENTITY,
+    at       timestamptz NOT NULL DEFAULT clock(),
+    event    text NOT NULL,
+    subject  text NOT NULL,
+    actor    text NOT NULL,
+    note     text,
+    detail   jsonb NOT NULL DEFAULT '{}'
+);
+
+-- Operators' settings. Null takes the default, and Infinity is no limit.
+CREATE TABLE tenants (
+    name      text PRIMARY KEY,
+    rate      float8 CHECK (rate > 0),
+    burst     integer CHECK (burst > 0),
+    daily_cap float8 CHECK (daily_cap >= 0),
+    route     text[] CHECK (route <> '{}'),  -- providers, in order
+    paused    boolean NOT NULL DEFAULT false,
+    submission_rate float8 CHECK (submission_rate > 0),  -- a second, at the HTTP door
+    CONSTRAINT defaults_are_complete CHECK (name <> '*' OR (rate, daily_cap) IS NOT NULL)
+);
+
+-- The row named '*' holds the defaults.
+INSERT INTO tenants (name, rate, daily_cap) VALUES ('*', 'Infinity', 'Infinity');
+
+-- A revoked token stays, for the record, and frees its name.
+CREATE TABLE tokens (
+    hash           bytea PRIMARY KEY,
+    name           text NOT NULL,
+    kind           text NOT NULL CHECK (kind IN ('tenant', 'service', 'operator')),
+    tenant         text,
+    scopes         text[] NOT NULL,
+    sender_domains text[] NOT NULL,   -- empty for any
+    read_only      boolean NOT NULL,  -- for operators
+    created_at     timestamptz NOT NULL,
+    revoked_at     timestamptz,
+    CONSTRAINT only_a_tenants_token_has_a_tenant CHECK ((kind = 'tenant') = (tenant IS NOT NULL))
+);
+
+CREATE UNIQUE INDEX tokens_in_use ON tokens (name) WHERE revoked_at IS NULL;
+
+-- Operators who are signed in to the console, by the hash of their cookie.
+CREATE TABLE sessions (
+    hash       bytea PRIMARY KEY,
+    token_hash bytea NOT NULL REFERENCES tokens,
+    ends_at    timestamptz NOT NULL
+);

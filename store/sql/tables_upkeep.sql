@@ -1,0 +1,67 @@
+-- What workers and retention keep track of.
+
+-- Events that were dealt with, for as long as the provider may repeat them.
+CREATE TABLE webhook_ids (
+    provider text NOT NULL,
+    id       text,
+    at       timestamptz NOT NULL,
+    UNIQUE (provider, id)
+);
+
+CREATE INDEX webhook_ids_by_age ON webhook_ids (at);
+
+CREATE TABLE unreadable_records (
+    topic     text NOT NULL,
+    partition integer NOT NULL,
+    "offset"  bigint NOT NULL,
+    digest    text NOT NULL,
+    reason    text NOT NULL,
+    at        timestamptz NOT NULL,
+    PRIMARY KEY (topic, partition, "offset", digest)
+);
+
+CREATE INDEX unreadable_records_by_age ON unreadable_records (at);
+
+-- Counts by the minute, so that reports need not read the history. Each database backend has
+-- rows of its own, so counting never waits.
+CREATE TABLE activity (
+    measure text NOT NULL,
+    minute  timestamptz NOT NULL,
+    label   text NOT NULL,
+    backend integer NOT NULL,
+    count   bigint NOT NULL,
+    PRIMARY KEY (measure, minute, label, backend)
+) WITH (fillfactor = 50);
+
+CREATE TABLE workers (
+    name         text PRIMARY KEY,
+    swept_at     timestamptz NOT NULL,
+    fingerprints text[] NOT NULL
+) WITH (fillfactor = 50);
+
+-- How far retention has come through `notifications_closed`, for each class and final state.
+CREATE TABLE retention_marks (
+    data_class text NOT NULL,
+    state      state NOT NULL,
+    passed     timestamptz NOT NULL DEFAULT '-infinity',
+    PRIMARY KEY (data_class, state)
+) WITH (fillfactor = 50);
+
+INSERT INTO retention_marks (data_class, state)
+SELECT data_class, state
+FROM unnest('{content,attachments,evidence}'::text[]) AS data_class,
+    unnest('{accepted,expired,cancelled,failed}'::state[]) AS state;
+
+-- When a worker may next go through the attachment store.
+CREATE TABLE object_rounds (
+    only_row boolean PRIMARY KEY DEFAULT true CHECK (only_row),
+    next_at  timestamptz NOT NULL
+);
+
+INSERT INTO object_rounds (next_at) VALUES ('-infinity');
+
+-- Stored objects that retention has moved aside. A directory does not record when that was.
+CREATE TABLE leaving_objects (
+    path  text PRIMARY KEY,
+    since timestamptz NOT NULL
+);
