@@ -4,8 +4,9 @@ import argparse
 import bisect
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 from psycopg.types.json import Jsonb
 
@@ -64,34 +65,18 @@ def unlimited_burst(run: Run) -> None:
 
 
 def claim_cost(run: Run) -> None:
-    """One claim of 100, timed over the wire, while all the rest waits in lanes."""
-    provider = {"name": "main", "fingerprint": "-", "rate": 1e6, "key_window_seconds": 1}
-    worker = Jsonb(
-        {
-            "lease_seconds": 86_400,
-            "recovery_seconds": 0,
-            "providers": [provider | {"is_default": True}],
-        }
-    )
-    waiting = 0
-    for total, tenants in ((100_000, 1), (1_000_000, 1), (1_100_000, 10_000)):
-        run.installation.run("pause", "--provider", "main")
-        [parker] = run.start_workers()
-        run.enqueue(total - waiting, tenants=tenants, email=SHORT, batch=5000)
-        run.wait_until_parked()
-        parker.stop()
-        run.installation.run("resume", "--provider", "main")
-        waiting = total
+    """Each backlog adds to the last, and some of it is claimed."""
+    for count, tenants in ((100_000, 1), (900_000, 1), (50_000, 1000), (50_000, 10_000)):
+        with _parking(run):
+            run.enqueue(count, tenants=tenants, email=SHORT, batch=5000)
+        _time_claims(run, f"{tenants:,} tenants")
 
-        seconds = []
-        for _ in range(100):
-            began = time.perf_counter()
-            answer = run.value(QUERIES["claim"], worker=worker)
-            seconds.append(time.perf_counter() - began)
-            assert len(answer["handouts"]) == 100
-        median = 1000 * statistics.median(seconds)
-        print(f"Claim of 100 with {total:,} waiting, {tenants:,} tenants: {median:.1f} ms")
-        waiting -= 100 * 100
+
+def sender_domains(run: Run) -> None:
+    for domains in (1000, 10_000):
+        with _parking(run):
+            run.enqueue(50_000, domains=domains, email=SHORT, batch=5000)
+        _time_claims(run, f"{domains:,} sender domains")
 
 
 def replay(run: Run) -> None:
@@ -115,6 +100,37 @@ def replay(run: Run) -> None:
         f"{len(ledger):,} accepted, {len({mail.notification_id for mail in ledger}):,} distinct; "
         f"most replays of one mail {run.value(QUERIES['most_replays_of_one_mail'])}; "
         f"busiest second {_busiest([mail.at for mail in ledger])} at {rate}/s, burst {rate // 5}"
+    )
+
+
+@contextmanager
+def _parking(run: Run) -> Iterator[None]:
+    """Mail that is enqueued inside ends up in its lanes."""
+    run.installation.run("pause", "--provider", "main")
+    [parker] = run.start_workers()
+    yield
+    run.wait_until_parked()
+    parker.stop()
+    run.installation.run("resume", "--provider", "main")
+
+
+def _time_claims(run: Run, label: str) -> None:
+    """The median claim of 100, timed over the wire."""
+    main = {"name": "main", "fingerprint": "-", "rate": 1e6, "key_window_seconds": 1}
+    providers = [main | {"is_default": True}, main | {"name": "standby", "is_default": False}]
+    waiting, medians = run.value(QUERIES["parked"]), []
+    for offered in (providers[:1], providers):
+        worker = Jsonb({"lease_seconds": 86_400, "recovery_seconds": 0, "providers": offered})
+        seconds = []
+        for _ in range(50):
+            began = time.perf_counter()
+            answer = run.value(QUERIES["claim"], worker=worker)
+            seconds.append(time.perf_counter() - began)
+            assert len(answer["handouts"]) == 100
+        medians.append(1000 * statistics.median(seconds))
+    print(
+        f"Claim of 100 with {waiting:,} waiting, {label}: {medians[0]:.1f} ms; "
+        f"{medians[1]:.1f} ms with an idle second provider"
     )
 
 
@@ -153,9 +169,9 @@ def _busiest(arrivals: list[float]) -> int:
     return max(bisect.bisect_left(arrivals, at + 1) - index for index, at in enumerate(arrivals))
 
 
+THROUGH_KAFKA = (tenant_rate, provider_rate, burst, unlimited_burst, replay)
 SCENARIOS: dict[str, Callable[[Run], None]] = {
-    scenario.__name__: scenario
-    for scenario in (tenant_rate, provider_rate, burst, unlimited_burst, replay, claim_cost)
+    scenario.__name__: scenario for scenario in (*THROUGH_KAFKA, claim_cost, sender_domains)
 }
 
 
@@ -165,7 +181,7 @@ def main() -> None:
     chosen = parser.parse_args().only
     with LocalStack() as stack, SandboxProvider(latency=0.05) as provider:
         for name in chosen:
-            with fresh_run(stack, provider, kafka=name != "claim_cost") as run:
+            with fresh_run(stack, provider, kafka=SCENARIOS[name] in THROUGH_KAFKA) as run:
                 SCENARIOS[name](run)
 
 

@@ -74,6 +74,7 @@ class Run:
         *,
         tenant: str = "acme",
         tenants: int = 1,
+        domains: int = 1,
         email: Mapping[str, Any] = RECEIPT,
         per_second: float | None = None,
         batch: int = _BATCH,
@@ -81,7 +82,7 @@ class Run:
     ) -> None:
         """By SQL, a batch to a transaction, on a connection of its own."""
         fixed = {"tenant": tenant, "tenants": tenants, "prefix": f"{uuid.uuid4().hex[:6]}:"}
-        fixed |= {"email": Jsonb(email), "options": Jsonb(options)}
+        fixed |= {"domains": domains, "email": Jsonb(email), "options": Jsonb(options)}
         began = time.monotonic()
         with psycopg.connect(self.installation.database_url, autocommit=True) as connection:
             for first in range(0, count, batch):

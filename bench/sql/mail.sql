@@ -7,6 +7,10 @@ FROM sendonce.enqueue_many((
             || CASE WHEN %(tenants)s > 1 THEN '-' || mod(number, %(tenants)s) ELSE '' END,
         'email', jsonb_build_object('to', 'customer' || number || '@mail.example')
             || %(email)s::jsonb
+            || CASE
+                WHEN %(domains)s = 1 THEN '{}'
+                ELSE jsonb_build_object('from', 'shop@' || mod(number, %(domains)s) || '.example')
+            END
     ))
     FROM generate_series(%(first)s::integer, %(last)s::integer) AS number
 ));

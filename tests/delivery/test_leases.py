@@ -169,7 +169,8 @@ def test_large_mail_arrives_whole_though_loading_it_failed_once(worker, records,
 
     assert lost
     assert len(provider.requests()) == len(mails)
-    assert {mail.notification_id: mail.body["html"] for mail in provider.ledger(bodies=True)} == mails
+    ledger = provider.ledger(bodies=True)
+    assert {mail.notification_id: mail.body["html"] for mail in ledger} == mails
     assert {records.status(mail)["attempts"] for mail in mails} == {1}
 
 
