@@ -27,9 +27,12 @@ def look_up(connection: Connection, id_or_key: str, tenant: str | None = None) -
 def look_up_one(connection: Connection, id_or_key: str, tenant: str | None = None) -> UUID:
     found = look_up(connection, id_or_key, tenant)
     if not found:
-        raise OperatorError(
+        problem = (
             f"No notification has the ID or key '{id_or_key}'. Case matters in keys and tenants."
         )
+        if tenant is None:
+            problem += " Once a mail's content is removed, its key needs --tenant."
+        raise OperatorError(problem)
     if len(found) > 1:
         raise OperatorError(f"Several tenants use the key '{id_or_key}'. Name one with --tenant.")
     return found[0]

@@ -34,7 +34,7 @@ def _print(state: Status) -> None:
     backlog, workers = state.backlog, state.workers
     places = {
         "new": backlog["new"],
-        "waiting for budget": backlog["waiting_for_budget"],
+        "waiting for budget or paused": backlog["waiting_for_budget"],
         "scheduled or backing off": backlog["scheduled"],
     }
     queued = counted({place: count for place, count in places.items() if count})

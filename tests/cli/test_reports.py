@@ -72,6 +72,24 @@ def test_show_finds_an_id_or_key_as_people_paste_it(cli, records):
     assert cli.report("show", "Café-42", "--tenant", " acme")["id"] == wanted
 
 
+def test_show_says_how_to_find_a_key_whose_text_is_gone(cli, records):
+    erased = records.enqueue("ORDER-1", tenant="acme")
+    cli.run("erase", "--recipient", "kim@mail.example", "--note", "Request 4711")
+
+    assert "its key needs --tenant" in cli.refusal("show", "ORDER-1")
+    assert cli.report("show", "ORDER-1", "--tenant", "acme")["id"] == erased
+
+
+def test_status_does_not_blame_a_budget_for_paused_mail(cli, installation, records):
+    cli.run("pause", "--tenant", "acme")
+    records.enqueue("held", tenant="acme")
+    sent = records.enqueue("free", tenant="globex")
+    installation.start_worker()
+    records.wait_for(sent, "accepted")
+
+    assert re.search(r"Queued +1 waiting for budget or paused", cli.run("status"))
+
+
 def test_hostile_text_stays_text(cli, installation, records):
     hostile = "[/bold][link=x]:smile:\u202eevil"
     escape = "\x1b]0;title\x07"

@@ -4,12 +4,13 @@ import pytest
 from playwright.sync_api import expect
 
 from sendonce.operations.tokens import Token, create_token, revoke_token
+from sendonce.sandbox.installation import Installation
 from sendonce.sandbox.stack.processes import free_port, wait_until
 from sendonce.server.console.sessions import COOKIE, LIFETIME_SECONDS, Session
 from tests.browser import browser  # noqa: F401
 from tests.console.conftest import MARKUP
 from tests.records import Records
-from tests.server.conftest import TESTER, Server
+from tests.server.conftest import TESTER
 
 
 @pytest.fixture
@@ -83,17 +84,18 @@ def test_an_ended_session_is_of_no_use_to_whoever_copied_its_cookie(console, db)
     assert Session.resume(db, cookie) is None
 
 
-def test_another_server_with_a_dead_stream_takes_the_session_until_it_is_revoked(
-    installation, visit, operator_token, db
-):
-    class WithDeadStream:
-        def start(self, *arguments):
-            nobody = f"127.0.0.1:{free_port()}"
-            return installation.start(
-                *arguments, kafka__brokers=nobody, kafka__connect_url=f"http://{nobody}"
-            )
+@pytest.fixture
+def with_dead_stream(installation, tmp_path):
+    nobody = f"127.0.0.1:{free_port()}"
+    kafka = {"brokers": nobody, "connect_url": f"http://{nobody}"}
+    with Installation(installation.settings | {"kafka": kafka}, tmp_path) as other:
+        yield other
 
-    second = visit(url=Server(WithDeadStream()).url)
+
+def test_another_server_with_a_dead_stream_takes_the_session_until_it_is_revoked(
+    with_dead_stream, visit, operator_token, db
+):
+    second = visit(url=with_dead_stream.start_server().url)
     second.cookies = visit(operator_token("leaver")).cookies
     # The page comes while the broker's check is still waiting.
     assert "Asked, with no answer yet" in second.get("").text
@@ -161,7 +163,9 @@ def test_search_shows_no_address_and_no_content(console, server, records, tenant
 
     records.enqueue_many(1, "second", {"to": ["robin@a.example"]}, **later)
     assert "2 mails" in console.submit("/search", wanted="robin@a.example").text
-    assert "No mail matches" in console.submit("/search", wanted="nothing").text
+    nothing = console.submit("/search", wanted="nothing").text
+    assert "No mail matches" in nothing
+    assert "only its ID or address finds it" in nothing
     for bad in ("robin@", "a\0b", "x" * 2000):
         assert console.submit("/search", wanted=bad).status_code == 400
 
