@@ -55,3 +55,8 @@ def drop_slot(connection: Connection, names: Names, former_database: str | None 
             "This login may not drop a replication slot. As a role with REPLICATION, run "
             f"SELECT pg_drop_replication_slot('{names.slot}'); then run this command again."
         ) from None
+
+
+def in_megabytes(wal_bytes: int) -> str:
+    """As Postgres counts them, so that a cap reads as it was set."""
+    return f"{wal_bytes / 2**20:,.0f} MB"

@@ -3,9 +3,8 @@
 from typing import Annotated
 
 import typer
-from rich.filesize import decimal
 
-from ...connectors.slot import SlotStatus
+from ...connectors.slot import SlotStatus, in_megabytes
 from ...operations.durations import spoken
 from ...operations.status import Status, count_group, read_status, slot_state
 from ...operations.tenants import DEFAULTS
@@ -82,5 +81,5 @@ def _print(state: Status) -> None:
 def _retained(slot: SlotStatus) -> str | None:
     if slot_state(slot) in ("missing", "lost"):
         return None
-    cap = ", with no cap" if slot.cap_bytes is None else f" of {decimal(slot.cap_bytes)}"
-    return decimal(slot.retained_bytes) + cap
+    cap = ", with no cap" if slot.cap_bytes is None else f" of {in_megabytes(slot.cap_bytes)}"
+    return in_megabytes(slot.retained_bytes) + cap

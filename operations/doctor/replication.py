@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ...connectors.publication import publishes_outbox, require_logical_wal
-from ...connectors.slot import slot_status
+from ...connectors.slot import in_megabytes, slot_status
 from ...store.connection import Connection
 from ...store.schema import is_streaming
 from ...store.settings import Names
@@ -28,7 +28,7 @@ def check_publication(connection: Connection, names: Names) -> Iterator[Finding]
 
 def check_slot(connection: Connection, names: Names) -> Iterator[Finding]:
     slot, name = slot_status(connection, names), names.slot
-    held = _megabytes(slot.retained_bytes)
+    held = in_megabytes(slot.retained_bytes)
     if slot.foreign:
         detail = f"The slot {name} belongs to the database '{slot.database}'."
         yield failure("slot", detail, "Give each database a `namespace` of its own.")
@@ -50,11 +50,11 @@ def check_slot(connection: Connection, names: Names) -> Iterator[Finding]:
         fix = "Set max_slot_wal_keep_size to what the disk can spare, such as 10GB."
         yield warning("wal_cap", "There is no cap, so a dead connector can fill the disk.", fix)
     elif slot.retained_bytes > slot.cap_bytes / 2:
-        detail = f"The slot holds {held} of the {_megabytes(slot.cap_bytes)} allowed."
+        detail = f"The slot holds {held} of the {in_megabytes(slot.cap_bytes)} allowed."
         fix = "See why the connector is behind, or raise max_slot_wal_keep_size."
         yield warning("wal_cap", detail, fix)
     else:
-        yield ok("wal_cap", f"A slot may hold back {_megabytes(slot.cap_bytes)}.")
+        yield ok("wal_cap", f"A slot may hold back {in_megabytes(slot.cap_bytes)}.")
 
 
 def check_unused_slot(connection: Connection, names: Names) -> Iterator[Finding]:
@@ -64,10 +64,6 @@ def check_unused_slot(connection: Connection, names: Names) -> Iterator[Finding]
         yield warning(
             "slot",
             f"[kafka] is not set, but the slot {names.slot} remains. It holds back "
-            f"{_megabytes(slot.retained_bytes)} of WAL, and more whenever nothing reads it.",
+            f"{in_megabytes(slot.retained_bytes)} of WAL, and more whenever nothing reads it.",
             "Run `sendonce teardown`, with the [kafka] settings if the connector still exists.",
         )
-
-
-def _megabytes(size: int) -> str:
-    return f"{size / 2**20:,.0f} MB"
