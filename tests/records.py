@@ -16,6 +16,11 @@ EMAIL = {
 }
 
 
+def held_by(provider):
+    """The notification IDs in a stand-in's ledger, sorted, a duplicate twice."""
+    return sorted(row.notification_id for row in provider.ledger())
+
+
 class Records:
     def __init__(self, db):
         self.db = db

@@ -5,6 +5,10 @@ CREATE FUNCTION set_tenant(tenant text, settings jsonb, actor text, note text) R
 LANGUAGE plpgsql SECURITY DEFINER AS $$
 BEGIN
     tenant := required_name('tenant', tenant, 128);
+    -- This may wait for rows, so it comes before the budget lock.
+    IF settings ? 'route' THEN
+        PERFORM end_detours(tenant);
+    END IF;
     PERFORM lock_budgets();
 
     INSERT INTO tenants (name) SELECT tenant WHERE tenant <> '*' ON CONFLICT DO NOTHING;

@@ -27,7 +27,26 @@ BEGIN
 END $$;
 
 CREATE INDEX notifications_refused ON notifications (fingerprint)
-    WHERE refused_at IS NOT NULL AND state = 'queued';
+    WHERE refused_at IS NOT NULL AND state IN ('queued', 'attempting');
+
+-- A detour is a copy of the old route, and would keep mail waiting for providers that are gone.
+CREATE FUNCTION end_detours(of_tenant text) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE notifications
+    SET detour = NULL, place = 'timer', lane_id = NULL
+    WHERE id = ANY (ARRAY(
+        SELECT id
+        FROM notifications
+        WHERE refused_at IS NOT NULL
+            AND state IN ('queued', 'attempting')
+            AND detour IS NOT NULL
+            AND route IS NULL
+            AND of_tenant IN (tenant, '*')
+        ORDER BY id::text COLLATE "C"  -- as workers lock, but with no walk of the primary key
+        FOR NO KEY UPDATE
+    ));
+END $$;
 
 -- A probe by mail that was refused before says little. So all such mail sits out the next probe,
 -- which any other mail can then take.

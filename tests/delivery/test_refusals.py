@@ -3,10 +3,12 @@
 import httpx
 import pytest
 
+from sendonce.consumers.providers.contract import Outcome, Result
 from sendonce.consumers.providers.resend_reply import read_reply
 from sendonce.operations.status import read_status
 from sendonce.sandbox.installation import provider_settings
 from sendonce.sandbox.smtp.client import SandboxSmtp
+from tests.records import held_by
 
 ODD = {"to": ["odd@mail.example"]}
 RELAY_DENIED = ("recipient_5xx", "554 5.7.1 Relay access denied")
@@ -38,10 +40,6 @@ def worker(make_worker, relay):
 def refuse(relay, refusal=RELAY_DENIED, recipient="odd@mail.example"):
     fault, reply = refusal
     relay.inject(fault, times=None, reply=reply, recipient=recipient)
-
-
-def held_by(provider):
-    return sorted(row.notification_id for row in provider.ledger())
 
 
 def requests_for(records, mails):
@@ -175,3 +173,24 @@ def test_mail_that_two_providers_refuse_rests(make_worker, records, relay):
     mail = records.enqueue()
     worker.run()
     assert records.attempt_outcomes(mail) == ["blocked", "blocked"]
+
+
+@pytest.mark.parametrize("tenant", ["default", "*"])
+@pytest.mark.parametrize("under_way", [False, True])
+def test_a_new_route_ends_a_detour(make_worker, records, relay, provider, sent, tenant, under_way):
+    records.set_tenant("*", route=["main", "backup"])
+    old = make_worker(providers={"main": relay.settings(), "backup": relay.settings()})
+    refuse(relay, recipient=None)
+    mail = records.enqueue()
+    old.run()
+    records.advance_clock(minutes=1)
+    old.sweep()
+    leases = old.claim() if under_way else []
+    assert len(leases) == under_way
+
+    records.set_tenant(tenant, route=["third"])
+    for lease in leases:
+        old.record(lease, Result(Outcome.TRANSIENT, "connect_failed"))
+    new = make_worker(providers={"third": provider_settings(provider)})
+    records.pass_time(new, steps=2, minutes=1)
+    assert sent() == [mail]
