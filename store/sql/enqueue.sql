@@ -211,6 +211,8 @@ BEGIN
         PERFORM reject('notifications', 'must be at most 10,000 in one call');
     END IF;
     SELECT * INTO keys FROM secret;
+    -- A list that comes from a table would be unpacked again for each item, so this takes a copy.
+    notifications := notifications || '[]';
     FOR number IN 0 .. jsonb_array_length(notifications) - 1 LOOP
         item := notifications -> number;
         IF NOT is_object_of(item, members) THEN
@@ -233,6 +235,7 @@ BEGIN
             item -> 'access'
         ));
     END LOOP;
+    notifications := NULL;  -- frees the copy before storing, which needs the most memory
     RETURN QUERY SELECT * FROM store_submissions(keys, checked);
 END $$;
 

@@ -19,6 +19,7 @@ from sendonce.outbox import (
     enqueue,
     enqueue_many,
 )
+from sendonce.store.schema import set_streaming
 from tests.outbox.mail import DOCUMENT, EMAIL, counts, enqueue_many_sql, enqueue_sql, rows
 
 NOON = datetime(2040, 1, 31, 12, tzinfo=timezone(timedelta(hours=5, minutes=30)))
@@ -28,12 +29,8 @@ def events(db):
     return [row["event"] for row in rows(db, "timeline")]
 
 
-def stream(db, streaming=True):
-    db.execute("UPDATE sendonce.installation SET streaming = %s", [streaming])
-
-
 def test_a_plain_mail_is_stored_with_the_defaults(db):
-    stream(db, False)
+    set_streaming(db, False)
     receipt = enqueue_sql(db, tenant=None, policy=None)
 
     [stored] = rows(db, "notifications")
@@ -50,7 +47,7 @@ def test_a_plain_mail_is_stored_with_the_defaults(db):
 
 
 def test_every_option_is_stored_and_scheduled_mail_is_announced(db):
-    stream(db)
+    set_streaming(db, True)
     receipt = enqueue(
         db,
         key="k",
@@ -106,7 +103,7 @@ def test_addresses_are_kept_as_typed_and_empty_members_are_dropped(db):
 
 
 def test_attachments_are_bound_by_digest_and_nothing_personal_leaves_the_contents(db):
-    stream(db)
+    set_streaming(db, True)
     content = bytes(range(256))
     email = Email(
         sender="MARKER@shop.example",
@@ -130,7 +127,7 @@ def test_attachments_are_bound_by_digest_and_nothing_personal_leaves_the_content
 
 
 def test_a_repeat_in_another_spelling_changes_nothing(db):
-    stream(db)
+    set_streaming(db, True)
     first = enqueue(db, key="café:42", email=EMAIL)
     before = counts(db)
     for spelling in (
@@ -193,6 +190,19 @@ def test_many_gives_each_item_its_own_policy_and_time(db):
         ("1", "default", None),
         ("2", "urgent", datetime(2040, 1, 31, 8, tzinfo=UTC)),
     ]
+
+
+def test_a_batch_from_a_table_is_not_read_again_for_each_item(db):
+    batch = [{"key": str(number), "email": DOCUMENT} for number in range(1000)]
+    db.execute("CREATE TABLE staged AS SELECT %s::jsonb AS batch", [json.dumps(batch)])
+    out_of_line_reads = """
+        SELECT pg_stat_get_xact_numscans(indexrelid) AS count
+        FROM pg_class JOIN pg_index ON indrelid = reltoastrelid
+        WHERE relname = 'staged'
+    """
+    with db.transaction():
+        assert db.execute("SELECT FROM staged, sendonce.enqueue_many(batch)").rowcount == 1000
+        assert 0 < db.execute(out_of_line_reads).fetchone()["count"] < 10
 
 
 def test_cancelling_only_appends_a_request_and_may_come_first(db):
