@@ -81,6 +81,13 @@ def db(store):
 
 
 @pytest.fixture
+def application(store):
+    """A second connection like `db`, for a transaction that stays open meanwhile."""
+    with connect(store.database_url) as connection:
+        yield connection
+
+
+@pytest.fixture
 def records(db):
     return Records(db)
 

@@ -5,7 +5,6 @@ import shutil
 from pathlib import Path
 
 from tests.adoption.guides import follow
-from tests.server.conftest import Server
 
 
 def sent(provider):
@@ -42,6 +41,6 @@ def test_sqlalchemy(installation, records, provider):
 def test_other_languages(installation, records, provider):
     assert shutil.which("psql"), "This guide needs psql on the PATH."
     installation.start_worker()
-    follow("other-languages", installation, URL=Server(installation).url)
+    follow("other-languages", installation, URL=installation.start_server().url)
     records.wait_for_states(accepted=2)
     assert [subject for _, subject in sent(provider)] == ["On its way", "Your receipt"]

@@ -12,6 +12,7 @@ from sendonce.store import schema
 from sendonce.store.settings import StoreSettings
 from tests.delivery.records import StillRecords
 from tests.delivery.workers import Worker
+from tests.records import held_by
 
 
 def unique_name():
@@ -76,5 +77,4 @@ def worker(make_worker):
 
 @pytest.fixture
 def sent(provider):
-    """Returns the notification IDs in the provider's ledger, sorted, a duplicate twice."""
-    return lambda: sorted(row.notification_id for row in provider.ledger())
+    return lambda: held_by(provider)

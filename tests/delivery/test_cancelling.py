@@ -1,19 +1,15 @@
 """No attempt starts after a cancellation has committed, and an open one holds up nothing."""
 
-import pytest
-
 from sendonce.operations.status import count_group
-from sendonce.store.connection import connect
 from tests.records import Records
 
 CANCEL = "SELECT sendonce.cancel('ORDER-42:receipt')"
 CANCELLED = ("cancelled", "cancelled_by_application")
 
 
-@pytest.fixture
-def application(store):
-    with connect(store.database_url) as connection:
-        yield connection
+def hold_the_budgets(connection):
+    connection.execute("SELECT sendonce.lock_budgets()")
+    connection.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
 
 
 def test_a_cancellation_that_commits_before_the_enqueue(application, worker, records, sent):
@@ -36,7 +32,7 @@ def test_a_cancellation_that_commits_after_the_enqueue(application, worker, reco
 def test_a_claim_that_waited_for_the_budgets_sees_it(application, worker, records, sent):
     mail = records.enqueue()
     with application.transaction():
-        application.execute("SELECT sendonce.lock_budgets()")
+        hold_the_budgets(application)
         running = worker.run_in_background()
         records.wait_for_a_blocked_statement()
         records.cancel()
@@ -48,7 +44,7 @@ def test_a_start_that_waited_for_the_budgets_sees_it(application, worker, record
     mail = records.enqueue(access={"user": 1})
     [lease] = worker.claim()
     with application.transaction():
-        application.execute("SELECT sendonce.lock_budgets()")
+        hold_the_budgets(application)
         starting = worker.begin(worker.sender.claims.start(lease, {"recipients": []}))
         records.wait_for_a_blocked_statement()
         records.cancel()

@@ -94,12 +94,3 @@ def test_mail_expires_while_scheduled_paused_or_over_budget(worker, records, pro
     records.pass_time(worker, steps=2, minutes=31)
     assert {records.outcome(mail) for mail in mails} == {EXPIRED}
     assert provider.requests() == []
-
-
-def test_mail_expires_between_retries(worker, records, provider):
-    provider.inject("server_error")
-    mail = records.enqueue(expires_at=records.now() + timedelta(seconds=90))
-    records.pass_time(worker, steps=2, seconds=60)
-    assert records.outcome(mail) == EXPIRED
-    assert records.status(mail)["in_doubt"]
-    assert len(provider.requests()) == 1

@@ -8,6 +8,7 @@ from sendonce.operations.metrics import status_metrics
 from sendonce.operations.status import read_status
 from sendonce.sandbox.installation import provider_settings
 from sendonce.sandbox.provider.client import SandboxProvider
+from tests.records import held_by
 
 
 @pytest.fixture(scope="module")
@@ -27,10 +28,6 @@ def worker(make_worker, provider, backup, records):
     records.set_tenant("*", route=["main", "backup"])
     both = {"backup": provider_settings(backup), "main": provider_settings(provider)}
     return make_worker(providers=both)
-
-
-def held_by(provider):
-    return sorted(row.notification_id for row in provider.ledger())
 
 
 def pause_main(db, paused=True):

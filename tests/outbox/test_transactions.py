@@ -1,6 +1,5 @@
 """Living in the application's database: its transactions are neither aborted nor held up."""
 
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
@@ -9,6 +8,7 @@ import pytest
 from psycopg import IsolationLevel
 
 from sendonce.outbox import Notification, Receipt, cancel, cancel_group, enqueue, enqueue_many
+from sendonce.sandbox.stack.processes import wait_until
 from tests.outbox.mail import EMAIL, counts, rows
 
 STRICT = [IsolationLevel.REPEATABLE_READ, IsolationLevel.SERIALIZABLE]
@@ -32,12 +32,9 @@ def begin(db, database_url):
 
 
 def wait_until_blocked(db, *connections):
-    deadline = time.monotonic() + 15
-    for connection in connections:
-        query = "SELECT pg_blocking_pids(%s) AS pids"
-        while not db.execute(query, [connection.info.backend_pid]).fetchone()["pids"]:
-            assert time.monotonic() < deadline
-            time.sleep(0.005)
+    query = "SELECT FROM unnest(%s::integer[]) AS pid WHERE pg_blocking_pids(pid) = '{}'"
+    pids = [connection.info.backend_pid for connection in connections]
+    wait_until(lambda: db.execute(query, [pids]).rowcount == 0, "each to wait for a lock", 15)
 
 
 def commit_many(connection, keys):

@@ -49,7 +49,8 @@ def test_the_pipeline_through_pgbouncer(postgres, kafka, kafka_connect, provider
         with psycopg.connect(url("pool_web"), **options) as application:
             records = Records(application)
             provider.inject("invalid", recipient="refused@mail.example")
-            refused = records.enqueue("refused", {"to": ["refused@mail.example"]})
+            large = {"to": ["refused@mail.example"], "text": "x" * 100_000}
+            refused = records.enqueue("refused", large)
             ids = [refused, *records.enqueue_many(200)]
             records.wait_for_states(accepted=200, quarantined=1)
             ours.run("dlq", "replay", refused, "--note", "The address is fine.")

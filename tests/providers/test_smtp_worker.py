@@ -2,6 +2,7 @@
 
 from sendonce.sandbox.smtp.client import SandboxSmtp
 from sendonce.sandbox.stack.processes import wait_until
+from tests.records import held_by
 
 
 def test_a_cut_after_the_dot_is_quarantined_and_one_before_it_is_retried(
@@ -31,7 +32,7 @@ def test_a_queue_for_connections_causes_no_doubt_pause_or_lost_attempt(
         mails = records.enqueue_many(512)
         worker = request.getfixturevalue("installation").start_worker()
         records.wait_for_states(accepted=512)
-        assert sorted(row.notification_id for row in slow.ledger()) == sorted(mails)
+        assert held_by(slow) == sorted(mails)
     query = "SELECT max(attempts) AS attempts, bool_or(in_doubt) AS doubt FROM sendonce.status"
     assert records.db.execute(query).fetchone() == {"attempts": 1, "doubt": False}
     assert "connections_busy" not in worker.log_text()
@@ -52,7 +53,7 @@ def test_a_killed_worker_leaves_in_doubt_only_what_had_a_connection(
     records.advance_clock(minutes=1)
     installation.start_worker()
     records.wait_for_states(accepted=96, quarantined=4)
-    assert sorted(row.notification_id for row in smtp.ledger()) == sorted(mails)
+    assert held_by(smtp) == sorted(mails)
 
 
 def test_one_tenants_deferred_recipients_pause_nobody(smtp, plain_settings, records, request):

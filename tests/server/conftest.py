@@ -11,7 +11,6 @@ from sendonce.operations.decision import Decision
 from sendonce.operations.tokens import Scope, Token, create_token
 from sendonce.outbox.attachments import AttachmentStore
 from sendonce.sandbox.installation import Installation, provider_settings
-from sendonce.sandbox.stack.processes import free_port
 from sendonce.store import schema
 from sendonce.store.connection import connect
 from sendonce.store.settings import StoreSettings
@@ -39,21 +38,12 @@ class Client(httpx.Client):
 
 class Server:
     def __init__(self, installation):
-        self.port = free_port()
-        self.url = f"http://127.0.0.1:{self.port}"
-        self.process = installation.start("serve", "--port", self.port)
-        self.process.wait_ready(self._answers)
+        self.process, self.url = installation.start_server()
+        self.port = httpx.URL(self.url).port
 
     def client(self, secret):
         headers = {"Authorization": f"Bearer {secret}"}
         return Client(base_url=self.url, headers=headers, timeout=30, trust_env=False, verify=False)
-
-    def _answers(self):
-        try:
-            with self.client("none") as client:
-                return client.get("/healthz").is_success
-        except httpx.TransportError:
-            return False
 
 
 def refusal(response):

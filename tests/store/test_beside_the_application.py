@@ -6,16 +6,9 @@ from structlog.testing import capture_logs
 
 from sendonce.consumers.providers.contract import Outcome, Result
 from sendonce.operations.notifications import look_up
-from sendonce.store.connection import connect
 from sendonce.store.schema import open_installation
 from tests.delivery.workers import run_together
 from tests.records import Records
-
-
-@pytest.fixture
-def application(store):
-    with connect(store.database_url) as connection:
-        yield connection
 
 
 @pytest.fixture
@@ -39,19 +32,6 @@ def test_an_open_transaction_stalls_nothing(application, worker, records, sent, 
     worker.run()
     assert sent() == sorted([*mails, uncommitted])
     assert records.states() == {"accepted": 4}
-
-
-def test_a_cancellation_during_the_wait_for_budgets_is_seen(application, worker, records, provider):
-    mail = records.enqueue()
-    with application.transaction():
-        application.execute("SELECT sendonce.lock_budgets()")
-        application.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
-        running = worker.run_in_background()
-        records.wait_for_a_blocked_statement()
-        records.cancel()
-    running.result(10)
-    assert records.outcome(mail) == ("cancelled", "cancelled_by_application")
-    assert provider.requests() == []
 
 
 @pytest.mark.usefixtures("serializable_by_default")

@@ -50,9 +50,10 @@ def test_a_whole_delivery_needs_only_the_roles(login_as, make_worker, records, p
     policy = records.add_policy("limited", recipient_limit=5, recipient_window="1 hour")
     with connect(SecretStr(login_as("application"))) as application:
         mails = [Records(application).enqueue(name, policy=name) for name in ("default", policy)]
+        mails.append(Records(application).enqueue("large", {"text": "x" * 100_000}))
     provider.inject("accept_then_drop")
     provider.inject("bad_key")
     records.pass_time(make_worker(url=login_as("worker")), steps=3, seconds=5)
 
-    assert records.states() == {"accepted": 2}
+    assert records.states() == {"accepted": 3}
     assert sent() == sorted(mails)
