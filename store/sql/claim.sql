@@ -155,8 +155,7 @@ BEGIN
     moment := clock();
     gates := gates(worker, moment);
     SELECT least(slots, coalesce(sum(whole(least(claim_tokens, connections))), 0)) INTO most
-    FROM unnest(gates)
-    WHERE '' <> ALL (closed_domains);
+    FROM unnest(gates_in_demand(gates));
     taken := ready_turns(gates, most, moment);
     rooms := tenant_rooms(
         ARRAY(SELECT tenant FROM unnest(mail) UNION SELECT tenant FROM unnest(taken)), moment

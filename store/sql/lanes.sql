@@ -181,7 +181,9 @@ LANGUAGE plpgsql AS $$
 BEGIN
     RETURN (
         SELECT date_part('epoch', min(greatest(next.ready_at, gate.ready_at, moment)) - moment)
-        FROM unnest(gates) AS gate, unnest(enum_range(NULL::priority)) AS level, LATERAL (
+        FROM unnest(gates_in_demand(gates)) AS gate
+        CROSS JOIN unnest(enum_range(NULL::priority)) AS level
+        CROSS JOIN LATERAL (
             SELECT ready_at
             FROM turns
             WHERE priority = level AND ready_at < 'infinity' AND EXISTS (
@@ -196,6 +198,6 @@ BEGIN
             ORDER BY ready_at
             LIMIT 1
         ) AS next
-        WHERE '' <> ALL (gate.closed_domains) AND gate.connections IS DISTINCT FROM 0
+        WHERE gate.connections IS DISTINCT FROM 0
     );
 END $$;

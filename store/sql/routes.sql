@@ -60,3 +60,40 @@ BEGIN ATOMIC
     ORDER BY array_position(in_force.route, gate.provider)
     LIMIT 1;
 END;
+
+-- The providers that waiting mail may be routed to now, judged by its routes alone.
+CREATE FUNCTION providers_in_demand(gates gate[]) RETURNS text[]
+LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN ARRAY(
+        SELECT DISTINCT chosen.provider
+        FROM (
+            (SELECT route FROM lanes WHERE route = '{}' LIMIT 1)
+            UNION
+            SELECT route FROM lanes WHERE route <> '{}'
+            UNION
+            SELECT route
+            FROM tenants
+            WHERE route IS NOT NULL AND EXISTS (SELECT FROM turns WHERE by_key(tenant, name))
+        ) AS routes,
+        (SELECT '' UNION SELECT unnest(closed_domains) FROM unnest(gates)) AS domains (name),
+        usable_gate(gates, routes.route, '*', domains.name) AS chosen
+    );
+END $$;
+
+-- The open gates, without an idle standby: a search for its lanes would read them all.
+CREATE FUNCTION gates_in_demand(gates gate[]) RETURNS gate[]
+LANGUAGE plpgsql AS $$
+DECLARE
+    wanted text[];
+BEGIN
+    IF cardinality(gates) > 1 THEN
+        PERFORM FROM lanes WHERE route <> '{}' AND is_stranded(gates, route, in_doubt) LIMIT 1;
+        wanted := CASE WHEN NOT FOUND THEN providers_in_demand(gates) END;
+    END IF;
+    RETURN ARRAY(
+        SELECT gate
+        FROM unnest(gates) AS gate
+        WHERE '' <> ALL (closed_domains) AND (wanted IS NULL OR provider = ANY (wanted))
+    );
+END $$;

@@ -66,6 +66,7 @@ CREATE TABLE lanes (
 );
 
 CREATE INDEX lanes_in_order ON lanes (turn_id, visited_at);
+CREATE INDEX lanes_with_a_route ON lanes (id) WHERE route <> '{}';
 
 -- Mail that passed a policy's recipient limit, until the window has moved past it.
 CREATE TABLE recipient_uses (

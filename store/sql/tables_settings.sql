@@ -91,6 +91,8 @@ CREATE TABLE tenants (
     CONSTRAINT defaults_are_complete CHECK (name <> '*' OR (rate, daily_cap) IS NOT NULL)
 );
 
+CREATE INDEX tenants_with_a_route ON tenants (name) WHERE route IS NOT NULL;
+
 -- The row named '*' holds the defaults.
 INSERT INTO tenants (name, rate, daily_cap) VALUES ('*', 'Infinity', 'Infinity');
 

@@ -100,6 +100,28 @@ def test_a_refused_domain_moves_alone(worker, records, provider, backup):
     assert (held_by(provider), held_by(backup)) == ([other], [refused])
 
 
+@pytest.mark.parametrize("routed_by", ["tenant", "policy", "refused domain"])
+def test_a_standby_serves_its_lane_while_the_first_choice_has_no_budget(
+    worker, records, provider, backup, db, routed_by
+):
+    if routed_by == "refused domain":
+        provider.inject("unverified_domain")
+    records.enqueue("first", tenant="other")
+    db.execute("SELECT sendonce.set_provider('main', '{\"rate\": 0.0001}', 'test', NULL)")
+    worker.run()
+
+    route = ["backup"] if routed_by == "tenant" else None
+    records.set_tenant("default", paused=True, route=route)
+    mail = records.enqueue(
+        policy=records.add_policy("own", route=["backup"]) if routed_by == "policy" else None
+    )
+    worker.run()
+    records.set_tenant("default", paused=False)
+    assert worker.sweep().next_turn == 0
+    worker.run()
+    assert mail in held_by(backup)
+
+
 def test_a_late_refusal_does_not_free_mail_to_move(worker, records, provider, backup, db):
     mail = records.enqueue()
     [lease] = worker.claim()
