@@ -3,7 +3,6 @@
 import argparse
 import gc
 
-import uvloop
 from aiohttp import web
 from pydantic import ValidationError
 
@@ -43,6 +42,7 @@ def main() -> None:
     gc.freeze()
     gc.set_threshold(50_000)
     try:
+        # Not on uvloop, which accepts one connection a pass: when busy, new ones would time out.
         web.run_app(
             make_app(options),
             host=arguments.host,
@@ -50,7 +50,6 @@ def main() -> None:
             backlog=4096,
             access_log=None,
             shutdown_timeout=0.1,
-            loop=uvloop.new_event_loop(),
         )
     except (OSError, OverflowError) as error:
         parser.exit(1, f"Cannot listen on {arguments.host}:{arguments.port}: {error}\n")
