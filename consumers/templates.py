@@ -34,7 +34,9 @@ class _Sandbox(ImmutableSandboxedEnvironment):
             return obj[attribute]
         return super().getattr(obj, attribute)
 
-    def call(self, context: Any, function: Any, /, *arguments: Any, **options: Any) -> Any:  # pyright: ignore[reportIncompatibleMethodOverride]
+    def call(  # pyright: ignore[reportIncompatibleMethodOverride]
+        self, context: Any, function: Any, /, *arguments: Any, **options: Any
+    ) -> Any:
         spend_on_call(function, arguments)
         return with_null(super().call(context, function, *arguments, **options))
 

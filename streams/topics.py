@@ -2,11 +2,15 @@
 
 import time
 import warnings
+from collections.abc import Callable
 from datetime import timedelta
-from typing import Literal, cast
+from typing import Literal, TypeVar, cast
 
 from confluent_kafka import KafkaError, KafkaException, TopicPartition
-from confluent_kafka.admin import AdminClient, OffsetSpec  # pyright: ignore[reportPrivateImportUsage]
+from confluent_kafka.admin import (
+    AdminClient,
+    OffsetSpec,  # pyright: ignore[reportPrivateImportUsage]
+)
 from confluent_kafka.cimpl import NewTopic
 
 from ..store.errors import OperatorError
@@ -16,12 +20,19 @@ from .settings import KafkaSettings
 
 _BROKER_DEFAULT = -1
 _CREATION_SECONDS = 30
-# What a new or restarted broker answers until it has loaded the groups.
-_NO_COORDINATOR_YET = (
+# What a new or restarted broker answers until it has loaded its groups and partitions.
+_NOT_YET = (
     KafkaError.NOT_COORDINATOR,
     KafkaError.COORDINATOR_LOAD_IN_PROGRESS,
     KafkaError.COORDINATOR_NOT_AVAILABLE,
+    KafkaError.NOT_LEADER_FOR_PARTITION,
+    KafkaError.LEADER_NOT_AVAILABLE,
+    KafkaError.UNKNOWN_LEADER_EPOCH,
+    KafkaError.FENCED_LEADER_EPOCH,
+    KafkaError.OFFSET_NOT_AVAILABLE,
 )
+
+Answer = TypeVar("Answer")
 
 
 def wanted_topics(settings: KafkaSettings, names: Names) -> list[NewTopic]:
@@ -89,25 +100,32 @@ def offsets_at(
     admin: AdminClient, partitions: list[TopicPartition], place: Literal["start", "end"]
 ) -> dict[int, int]:
     spec = OffsetSpec.earliest() if place == "start" else OffsetSpec.latest()
-    answers = admin.list_offsets(
-        dict.fromkeys(partitions, cast(OffsetSpec, spec)), request_timeout=TIMEOUT_SECONDS
-    )
-    return {asked.partition: answer.result().offset for asked, answer in answers.items()}
+    wanted = dict.fromkeys(partitions, cast(OffsetSpec, spec))
+
+    def ask() -> dict[int, int]:
+        answers = admin.list_offsets(wanted, request_timeout=TIMEOUT_SECONDS)
+        return {asked.partition: answer.result().offset for asked, answer in answers.items()}
+
+    return _once_loaded(ask)
 
 
 def _committed(
     settings: KafkaSettings, group: str, partitions: list[TopicPartition]
 ) -> list[TopicPartition]:
     """The admin client can ask this too, but aborts the process if the broker dies meanwhile."""
-    deadline = time.monotonic() + TIMEOUT_SECONDS
     with lone_reader(settings, group) as reader:
-        while True:
-            try:
-                return reader.committed(partitions, timeout=TIMEOUT_SECONDS)
-            except KafkaException as failure:
-                if failure.args[0].code() not in _NO_COORDINATOR_YET or time.monotonic() > deadline:
-                    raise
-            time.sleep(0.1)
+        return _once_loaded(lambda: reader.committed(partitions, timeout=TIMEOUT_SECONDS))
+
+
+def _once_loaded(ask: Callable[[], Answer]) -> Answer:
+    deadline = time.monotonic() + TIMEOUT_SECONDS
+    while True:
+        try:
+            return ask()
+        except KafkaException as failure:
+            if failure.args[0].code() not in _NOT_YET or time.monotonic() > deadline:
+                raise
+        time.sleep(0.1)
 
 
 def _create(admin: AdminClient, topic: NewTopic) -> bool:

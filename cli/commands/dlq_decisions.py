@@ -84,7 +84,7 @@ def _drop_options(command: Callable[..., None], names: tuple[str, ...]) -> None:
     """Typer makes the options from the signature. Those left out keep their defaults."""
     signature = inspect.signature(command)
     kept = [one for one in signature.parameters.values() if one.name not in names]
-    command.__signature__ = signature.replace(parameters=kept)  # pyright: ignore[reportFunctionMemberAccess]
+    vars(command)["__signature__"] = signature.replace(parameters=kept)
 
 
 def _print(action: Action, tally: Tally) -> None:

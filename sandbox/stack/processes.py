@@ -86,7 +86,9 @@ class Process:
         self._halt_signal = halt_signal
         self._supervisor: subprocess.Popen[bytes] | None = None
         self._exit_code: int | None = None
-        self._log = open(log_path, "a+b") if log_path else tempfile.TemporaryFile("a+b")  # noqa: SIM115
+        self._log = (
+            open(log_path, "a+b") if log_path else tempfile.TemporaryFile("a+b")  # noqa: SIM115
+        )
         self._run_offset = 0
 
     def __del__(self) -> None:

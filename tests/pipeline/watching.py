@@ -4,7 +4,6 @@ import json
 from collections import Counter
 
 from confluent_kafka import OFFSET_BEGINNING, KafkaError, TopicPartition
-from confluent_kafka.admin import OffsetSpec
 
 from sendonce.sandbox.stack.processes import wait_until
 from sendonce.store.settings import Names
@@ -24,7 +23,7 @@ class Notifications(Topic):
     def length(self):
         with admin_client(self.settings) as (admin, cluster):
             partitions = partitions_of(cluster, self.names.notifications_topic)
-            return sum(offsets_at(admin, partitions, OffsetSpec.latest()).values())
+            return sum(offsets_at(admin, partitions, "end").values())
 
     def wait_for_length(self, count):
         wait_until(lambda: self.length() >= count, f"{count} records in Kafka", 90)

@@ -36,7 +36,12 @@ def attached(filename, content, **fields):
     return {"filename": filename, "content": base64.b64encode(content).decode(), **fields}
 
 
-def test_mail_is_shown_whole_but_runs_and_loads_nothing(provider, accept, other_host, page):  # noqa: F811
+def test_mail_is_shown_whole_but_runs_and_loads_nothing(
+    provider,
+    accept,
+    other_host,
+    page,  # noqa: F811
+):
     other = f"http://127.0.0.1:{other_host.getsockname()[1]}"
     html = f"""
         <meta http-equiv="refresh" content="0; url={other}">

@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from confluent_kafka import Consumer
+from confluent_kafka import Consumer, KafkaError, KafkaException
 from confluent_kafka.admin import AdminClient
 
 from sendonce.sandbox.stack.processes import wait_until
@@ -35,6 +35,20 @@ def test_the_group_is_read_without_the_calls_that_can_abort_the_process(
     wait_until(lambda: member.poll(0.1) or member.assignment(), "the member to join")
     assert group_size(settings, names) == 1
     member.close()
+
+
+def test_lag_is_read_from_a_broker_that_is_still_loading(topic, settings, names, monkeypatch):
+    list_offsets = AdminClient.list_offsets
+    answers = [KafkaError.UNKNOWN_LEADER_EPOCH, KafkaError.NOT_LEADER_FOR_PARTITION]
+
+    def refuse_at_first(*arguments, **options):
+        if answers:
+            raise KafkaException(KafkaError(answers.pop()))
+        return list_offsets(*arguments, **options)
+
+    monkeypatch.setattr(AdminClient, "list_offsets", refuse_at_first)
+    topic.write([record(1), record(2)])
+    assert (consumer_lag(settings, names), answers) == (2, [])
 
 
 def test_more_replicas_than_brokers_is_explained(settings, names):
