@@ -86,6 +86,9 @@ def test_a_rolling_change_of_a_key_that_was_revoked_first(installation, store, r
             wait_for_more_mail(provider)
             stop(worker)
     records.advance_clock(seconds=20)
+    wait_until(lambda: records.states().get("accepted") == len(ids), "the other mail", 60)
+    # If its retry met the revoked key, the mail in doubt rests for two minutes.
+    records.advance_clock(minutes=2)
     records.wait_for_states(accepted=len(ids), quarantined=1)
 
     assert records.outcome(doubted) == ("quarantined", "outcome_unknown")
