@@ -3,7 +3,7 @@
 import importlib
 import inspect
 import sys
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 from typer.core import TyperCommand, TyperGroup
@@ -77,8 +77,21 @@ app = typer.Typer(
 )
 
 
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        typer.echo(f"sendonce {version('sendonce')}")
+        raise typer.Exit
+
+
+Version = Annotated[
+    bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+]
+
+
 @app.callback()
-def _root() -> None:
+def _root(_: Version = False) -> None:
     """Transactional email from a Postgres outbox, sent once.
 
     Settings come from sendonce.toml, or the file named by SENDONCE_CONFIG.

@@ -15,6 +15,7 @@ import structlog
 
 from ..store.database import Database
 from ..store.queries import named_queries
+from ..store.script import release
 from .group_commit import GroupCommit
 from .providers.contract import Provider, Result
 from .providers.settings import SmtpSettings
@@ -246,6 +247,7 @@ def describe_worker(
 ) -> dict[str, Any]:
     return {
         "name": f"{socket.gethostname()}-{os.getpid()}-{uuid.uuid4().hex[:4]}",
+        "release": release(),
         "lease_seconds": settings.lease_seconds,
         "recovery_seconds": settings.recovery_seconds,
         "providers": [

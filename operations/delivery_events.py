@@ -1,4 +1,4 @@
-"""Reads Resend's webhook events. What follows from them is in store/sql/deliveries.sql."""
+"""Reads Resend's webhook events. What follows from them is in mail/deliveries.sql."""
 
 import json
 import re

@@ -3,10 +3,13 @@
 import json
 import shlex
 
+from psycopg import sql
+
 from ..connectors.config import connector_config
 from ..connectors.publication import publication_sql
 from ..connectors.settings import ConnectorSettings
-from ..store.schema import installation_script
+from ..store.schema import QUERIES
+from ..store.script import install_script
 from ..store.settings import Names, StoreSettings
 from ..streams.settings import KafkaSettings
 from ..streams.topics import wanted_topics
@@ -16,18 +19,17 @@ _PASSWORD = "<password>"
 
 def sql_printout(names: Names, streaming: bool, events: bool) -> str:
     application, worker = names.role("application"), names.role("worker")
+    stream = sql.SQL(QUERIES["set_stream_by_script"]).format(streaming=streaming, events=events)
     lines = [
-        f"-- sendonce, for the namespace {names.namespace}. Run it with psql -v ON_ERROR_STOP=1",
-        "-- in a UTF8 database that has no sendonce schema.",
+        f"-- sendonce, for the namespace {names.namespace}. Run it with psql -v ON_ERROR_STOP=1.",
         "SET client_encoding = 'UTF8';",
-        "BEGIN;",
-        installation_script(names, streaming, events),
-        publication_sql(names).as_string() if streaming else "",
-        "COMMIT;",
+        install_script(names.namespace),
+        stream.as_string(),
+        publication_sql(names, "create_missing_publication").as_string() if streaming else "",
         "",
         "-- Then the logins:",
         f"-- GRANT {application} TO <the application's login>;",
-        f"-- CREATE ROLE sendonce LOGIN PASSWORD '{_PASSWORD}' IN ROLE {worker};",
+        f"-- CREATE ROLE mailer LOGIN PASSWORD '{_PASSWORD}' IN ROLE {worker};",
     ]
     if streaming:
         lines += [

@@ -1,4 +1,4 @@
-"""A worker's duty to remove what is past its time. The rules are in store/sql/retention.sql."""
+"""A worker's duty to remove what is past its time. The rules are in admin/retention.sql."""
 
 import asyncio
 from collections.abc import Awaitable, Callable

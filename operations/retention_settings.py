@@ -20,7 +20,7 @@ class RetentionSettings(BaseModel):
 
     @property
     def periods(self) -> dict[str, timedelta]:
-        """By the names that `retain()` in store/sql/retention.sql knows."""
+        """By the names that `retain()` in store/sql/admin/retention.sql knows."""
         return {
             "quarantine": timedelta(self.quarantine_days),
             "content": timedelta(self.content_days),

@@ -3,7 +3,7 @@
 import json
 import os
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -65,7 +65,10 @@ class RunningServer(NamedTuple):
 class Installation:
     """Writes `settings` into `directory`. Leaving the context kills whatever it started."""
 
-    def __init__(self, settings: Mapping[str, Any], directory: Path) -> None:
+    def __init__(
+        self, settings: Mapping[str, Any], directory: Path, program: Sequence[str] = SENDONCE
+    ) -> None:
+        self._program = program
         self.settings = settings
         self.database_url: str = settings["database_url"]
         self.config_path = directory / "sendonce.toml"
@@ -98,7 +101,7 @@ class Installation:
         self, *arguments: object, check: bool = True, **changes: object
     ) -> subprocess.CompletedProcess[str]:
         done = subprocess.run(
-            [*SENDONCE, *map(str, arguments)],
+            [*self._program, *map(str, arguments)],
             env=self.environment(**changes),
             capture_output=True,
             text=True,
@@ -112,7 +115,7 @@ class Installation:
         return json.loads(self.run(*arguments, "--json").stdout)
 
     def start(self, *arguments: object, **changes: object) -> Process:
-        command = [*SENDONCE, *map(str, arguments)]
+        command = [*self._program, *map(str, arguments)]
         process = Process(f"sendonce {arguments[0]}", command, self.environment(**changes))
         self.processes.append(process)
         return process.start()

@@ -9,13 +9,16 @@ from functools import cache
 from psycopg import sql
 from pydantic import SecretStr, TypeAdapter, ValidationError
 
-from ..store import schema
 from ..store.connection import Connection, connect
 from ..store.errors import OperatorError
 from ..store.queries import named_queries, read_sql
+from ..store.schema import run_script
+from ..store.script import install_script
 from ..store.settings import DatabaseUrl
 
 QUERIES = named_queries(__file__, "kit")
+_ADDITIONS = read_sql(__file__, "additions")
+_PATIENCE_SECONDS = 10
 
 # Settings refuse a space, and a stamp never changes. So no real installation has this namespace,
 # and no worker can be started on a schema that has it.
@@ -39,48 +42,47 @@ def open_database(given_url: str) -> Iterator[KitDatabase]:
         ) from None
     with connect(url) as connection:
         connection.execute(QUERIES["wait_for_other_tests"])
+        if not _is_ready(connection):
+            _install(connection)
         with connection.transaction():
             connection.execute(QUERIES["limit_lock_waits"])
-            if not _keep_installed_schema(connection):
-                _install(connection)
             connection.execute(QUERIES["reset"])
         yield KitDatabase(url, connection)
 
 
-def _keep_installed_schema(connection: Connection) -> bool:
-    """Drops the kit's schema from another release, and refuses any that is not the kit's."""
+def _is_ready(connection: Connection) -> bool:
+    """Drops the kit's schema from another release, and refuses any that may be in real use."""
     found = connection.execute(QUERIES["find_schema"]).fetchone()
     if found is None:
         return False
-    stamps = connection.execute(QUERIES["namespace"]).fetchall() if found["is_stamped"] else []
-    if stamps != [{"namespace": _NAMESPACE}]:
+    stamp = connection.execute(QUERIES["stamp"]).fetchone() if found["is_installed"] else None
+    if stamp == {"namespace": None, "has_mail": False}:
+        return False  # The application's migrations made it, and nothing has used it.
+    if stamp is None or stamp["namespace"] != _NAMESPACE:
         raise OperatorError(
             f"The database '{connection.info.dbname}' has a sendonce schema that the test kit did "
             "not install. It may hold real mail, so nothing was changed. Point "
-            "sendonce_database_url at a test database without one. If your migrations install "
-            "sendonce, leave that step out in tests."
+            "sendonce_database_url at a test database with no such schema, or with an empty one "
+            "on which `sendonce setup` has not run."
         )
-    if found["digest"] == _script_digest():
+    if found["digest"] == _digest():
         return True
-    connection.execute(QUERIES["drop_schema"])
+    with connection.transaction():
+        connection.execute(QUERIES["limit_lock_waits"])
+        connection.execute(QUERIES["drop_schema"])
     return False
 
 
 def _install(connection: Connection) -> None:
-    connection.execute(_script().encode())
-    connection.execute(sql.SQL(QUERIES["note_digest"]).format(digest=_script_digest()))
+    """With no namespace, the script makes no roles, which belong to the whole server."""
+    run_script(connection, install_script(patience=_PATIENCE_SECONDS))
+    with connection.transaction():
+        connection.execute(QUERIES["limit_lock_waits"])
+        connection.execute(QUERIES["set_namespace"], {"namespace": _NAMESPACE})
+        connection.execute(_ADDITIONS)
+        connection.execute(sql.SQL(QUERIES["note_digest"]).format(digest=_digest()))
 
 
 @cache
-def _script() -> str:
-    """Without the roles, which belong to the whole server."""
-    stamp = sql.SQL(schema.QUERIES["stamp_by_script"]).format(
-        version=schema.VERSION, namespace=_NAMESPACE, streaming=False, events=False
-    )
-    parts = [schema.QUERIES["create_schema"], schema.initial_sql(), stamp.as_string()]
-    return "\n".join([*parts, read_sql(__file__, "additions")])
-
-
-@cache
-def _script_digest() -> str:
-    return hashlib.sha256(_script().encode()).hexdigest()
+def _digest() -> str:
+    return hashlib.sha256((install_script() + _ADDITIONS).encode()).hexdigest()

@@ -16,6 +16,7 @@ from ...operations.restore import doubt_restored_mail, require_empty_group
 from ...store import schema
 from ...store.connection import Connection
 from ...store.errors import OperatorError
+from ...store.script import install_script
 from ...streams.topic_retention import apply_topic_retention
 from ...streams.topics import ensure_topics
 from ..options import Actor, decided_by
@@ -25,6 +26,7 @@ from ..settings import Kafka, Settings, load_settings
 
 class Part(StrEnum):
     SQL = "sql"
+    SCHEMA = "schema"
     TOPICS = "topics"
     CONNECTOR = "connector"
 
@@ -45,14 +47,14 @@ def setup(
     part: PrintOption = None, after_restore: AfterRestore = False, actor: Actor = None
 ) -> None:
     """Run it again after an upgrade or a change of settings, or to repair the connector."""
-    settings = load_settings()
-    names = settings.names
     if part and after_restore:
         raise OperatorError("--print changes nothing, so it cannot go with --after-restore.")
     if part:
-        typer.echo(_printout(part, settings).encode())
+        typer.echo(_printout(part).encode())
         return
 
+    settings = load_settings()
+    names = settings.names
     roles_not_made = schema.install(settings)
     say(f"Schema     ready, for the namespace {settings.namespace}")
     if roles_not_made:
@@ -128,7 +130,10 @@ def _set_up_stream(settings: Settings, kafka: Kafka, connection: Connection) -> 
     say(f"Connector  {names.connector} streams from the slot {names.slot}")
 
 
-def _printout(part: Part, settings: Settings) -> str:
+def _printout(part: Part) -> str:
+    if part is Part.SCHEMA:
+        return install_script()
+    settings = load_settings()
     if part is Part.SQL:
         kafka = settings.kafka
         return sql_printout(settings.names, kafka is not None, bool(kafka and kafka.events))

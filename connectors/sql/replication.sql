@@ -24,6 +24,14 @@ SET LOCAL lock_timeout = '200ms';
 -- name: create_publication
 CREATE PUBLICATION {name} FOR TABLE sendonce.outbox WITH (publish = 'insert');
 
+-- name: create_missing_publication
+DO $$
+BEGIN
+    CREATE PUBLICATION {name} FOR TABLE sendonce.outbox WITH (publish = 'insert');
+EXCEPTION WHEN duplicate_object THEN
+    NULL;
+END $$;
+
 -- name: repair_publication
 ALTER PUBLICATION {name} SET TABLE sendonce.outbox;
 ALTER PUBLICATION {name} SET (publish = 'insert');

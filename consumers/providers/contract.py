@@ -14,7 +14,7 @@ class Outcome(StrEnum):
     TRANSIENT = "transient"  # Certainly not sent, and worth another try.
     THROTTLED = "throttled"  # Refused for the request rate.
     # The credential or the sender's domain is at fault. The reasons "forbidden", "relay_denied"
-    # and "sender_refused" say that it may be this one mail instead: see store/sql/refusals.sql.
+    # and "sender_refused" say that it may be this one mail instead: see limits/refusals.sql.
     BLOCKED = "blocked"
     PERMANENT = "permanent"  # This mail can never succeed as it is.
     UNKNOWN = "unknown"  # It may have been accepted.

@@ -1,5 +1,7 @@
 -- What only the test kit's schema has. A real installation has no function that empties it.
 
+SET LOCAL search_path = sendonce;
+
 CREATE TABLE test_clock (step interval NOT NULL);
 
 CREATE OR REPLACE FUNCTION clock() RETURNS timestamptz

@@ -7,19 +7,24 @@ SET LOCAL lock_timeout = '10s';
 
 -- name: find_schema
 SELECT
-    obj_description(oid, 'pg_namespace') AS digest,
-    to_regclass('sendonce.installation') IS NOT NULL AS is_stamped
+    obj_description(to_regproc('sendonce.reset_for_test'), 'pg_proc') AS digest,
+    to_regclass('sendonce.installation') IS NOT NULL AS is_installed
 FROM pg_namespace
 WHERE nspname = 'sendonce';
 
--- name: namespace
-SELECT namespace FROM sendonce.installation;
+-- name: stamp
+SELECT
+    (SELECT namespace FROM sendonce.installation),
+    EXISTS (SELECT FROM sendonce.identities) AS has_mail;
+
+-- name: set_namespace
+INSERT INTO sendonce.installation (namespace) VALUES (%(namespace)s);
 
 -- name: drop_schema
 DROP SCHEMA sendonce CASCADE;
 
 -- name: note_digest
-COMMENT ON SCHEMA sendonce IS {digest};
+COMMENT ON FUNCTION sendonce.reset_for_test IS {digest};
 
 -- name: reset
 SELECT sendonce.reset_for_test();

@@ -4,7 +4,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
 import pytest
-from alembic import command
 
 from sendonce.store import schema
 from sendonce.store.connection import connect
@@ -73,24 +72,6 @@ def test_an_owner_needs_no_superuser(
 def test_a_login_that_may_not_create_the_schema_is_told_so(empty_store, admin, make_login):
     with pytest.raises(OperatorError, match="owner"):
         schema.install(changed(empty_store, database_url=make_login(admin)))
-
-
-def test_a_migration_behind_an_open_transaction_lets_enqueues_pass(store, records, monkeypatch):
-    def add_a_column(config, _revision):
-        statement = "ALTER TABLE sendonce.notifications ADD extra text"
-        config.attributes["connection"].exec_driver_sql(statement)
-
-    monkeypatch.setattr(command, "upgrade", add_a_column)
-    records.db.execute("SET lock_timeout = '5s'")
-    with ThreadPoolExecutor(1) as pool, connect(store.database_url) as application:
-        with application.transaction():
-            Records(application).enqueue("left open")
-            migration = pool.submit(schema.install, store)
-            records.wait_for_a_blocked_statement()
-            records.enqueue("passes")
-            assert not migration.done()
-        migration.result(30)
-    assert records.db.execute("SELECT extra FROM sendonce.notifications").rowcount == 2
 
 
 def test_url_spellings_and_awkward_passwords(store, db, make_login):

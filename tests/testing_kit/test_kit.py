@@ -152,7 +152,7 @@ def test_the_kits_schema_cannot_become_a_real_one(sendonce, sendonce_database_ur
 
 def test_a_schema_from_another_release_is_replaced(sendonce_database_url):
     with open_database(sendonce_database_url) as old:
-        old.connection.execute("COMMENT ON SCHEMA sendonce IS 'older'")
+        old.connection.execute("COMMENT ON FUNCTION sendonce.reset_for_test IS 'older'")
         old.connection.execute("CREATE TABLE sendonce.obsolete ()")
     with open_database(sendonce_database_url) as new, pytest.raises(psycopg.errors.UndefinedTable):
         new.connection.execute("TABLE sendonce.obsolete")

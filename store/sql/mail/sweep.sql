@@ -189,6 +189,7 @@ DECLARE
     scan_seconds CONSTANT float8 := date_part('epoch', clock() - moment);
     most integer;
 BEGIN
+    PERFORM require_own_release(worker);
     most := greatest(sweep_cancellations(batch), sweep_deadlines(worker, batch, moment));
     most := greatest(most, sweep_timers(worker, batch, moment));
     PERFORM report_for_duty(worker, moment);

@@ -2,41 +2,6 @@
 -- worker that freezes mid-reply holds no lock. Each also sets its own isolation level, since the
 -- application's database may default to a stricter one and PgBouncer keeps no session settings.
 
--- Bodies travel as plain text, since escaping them for JSON would cost more than all else.
-CREATE FUNCTION contents_of(ids uuid[])
-RETURNS TABLE (id text, envelope text, text text, html text, data text, access text)
-LANGUAGE sql STABLE
-BEGIN ATOMIC
-    SELECT
-        whole.id::text,
-        (email - '{text,html,data}'::text[])::text,
-        email ->> 'text',
-        email ->> 'html',
-        email ->> 'data',
-        whole.access::text
-    FROM (
-        SELECT id, email || coalesce(settled, '{}') AS email, access
-        FROM contents
-        WHERE id = ANY (ids)
-        OFFSET 0  -- so that each email is unpacked once
-    ) AS whole;
-END;
-
--- Only small mail comes with its claim. Postgres copies a procedure's answer a dozen times, so the
--- worker reads the rest with a plain query.
-CREATE FUNCTION small_contents(handouts jsonb) RETURNS text[]
-LANGUAGE plpgsql SECURITY DEFINER AS $$
-BEGIN
-    RETURN ARRAY(
-        SELECT ARRAY[id, envelope, text, html, data, access]
-        FROM contents_of(ARRAY(
-            SELECT id
-            FROM jsonb_to_recordset(handouts) AS handout (id uuid, size integer)
-            WHERE size <= 8192
-        ))
-    );
-END $$;
-
 CREATE PROCEDURE worker_claim(
     worker jsonb,
     token uuid,

@@ -1,7 +1,7 @@
 -- What the database refuses, whoever asks: a transition outside the state diagram, and any
 -- rewriting of the record.
 
-CREATE FUNCTION may_move(was state, becomes state) RETURNS boolean
+CREATE OR REPLACE FUNCTION may_move(was state, becomes state) RETURNS boolean
 LANGUAGE sql IMMUTABLE
 RETURN CASE
     WHEN was = becomes THEN true
@@ -11,50 +11,52 @@ RETURN CASE
     ELSE false
 END;
 
-CREATE FUNCTION refuse() RETURNS trigger
+CREATE OR REPLACE FUNCTION refuse() RETURNS trigger
 LANGUAGE plpgsql AS $$
 BEGIN
     RAISE EXCEPTION 'sendonce refuses % on %: %', TG_OP, TG_TABLE_NAME, TG_ARGV[0]
         USING ERRCODE = 'restrict_violation';
 END $$;
 
-CREATE TRIGGER follows_the_state_diagram BEFORE UPDATE ON notifications
+CREATE OR REPLACE TRIGGER follows_the_state_diagram BEFORE UPDATE ON notifications
 FOR EACH ROW WHEN (NOT may_move(OLD.state, NEW.state))
 EXECUTE FUNCTION refuse('that state cannot follow this one');
 
-CREATE TRIGGER doubt_is_sticky BEFORE UPDATE ON notifications
+CREATE OR REPLACE TRIGGER doubt_is_sticky BEFORE UPDATE ON notifications
 FOR EACH ROW WHEN (OLD.in_doubt AND NOT NEW.in_doubt AND NEW.state <> 'accepted')
 EXECUTE FUNCTION refuse('only acceptance settles doubt');
 
-CREATE TRIGGER is_append_only BEFORE UPDATE OR TRUNCATE ON evidence
+CREATE OR REPLACE TRIGGER is_append_only BEFORE UPDATE OR TRUNCATE ON evidence
 EXECUTE FUNCTION refuse('a correction is a new event');
 
-CREATE TRIGGER is_append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON changes
+CREATE OR REPLACE TRIGGER is_append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON changes
 EXECUTE FUNCTION refuse('a correction is a new event');
 
-CREATE TRIGGER is_permanent BEFORE UPDATE OR DELETE OR TRUNCATE ON identities
+CREATE OR REPLACE TRIGGER is_permanent BEFORE UPDATE OR DELETE OR TRUNCATE ON identities
 EXECUTE FUNCTION refuse('a key deduplicates for good');
 
-CREATE TRIGGER is_permanent BEFORE UPDATE OR DELETE OR TRUNCATE ON secret
+CREATE OR REPLACE TRIGGER is_permanent BEFORE UPDATE OR DELETE OR TRUNCATE ON secret
 EXECUTE FUNCTION refuse('every notification ID is derived from it');
 
-CREATE TRIGGER is_immutable BEFORE UPDATE OR DELETE OR TRUNCATE ON policies
+CREATE OR REPLACE TRIGGER is_immutable BEFORE UPDATE OR DELETE OR TRUNCATE ON policies
 EXECUTE FUNCTION refuse('a change is a new version');
 
-CREATE TRIGGER is_immutable BEFORE UPDATE OR DELETE OR TRUNCATE ON templates
+CREATE OR REPLACE TRIGGER is_immutable BEFORE UPDATE OR DELETE OR TRUNCATE ON templates
 EXECUTE FUNCTION refuse('a change is a new version');
 
-CREATE TRIGGER keeps_its_rendered_template BEFORE UPDATE OF template_id ON notifications
+CREATE OR REPLACE TRIGGER keeps_its_rendered_template
+BEFORE UPDATE OF template_id ON notifications
 FOR EACH ROW WHEN (OLD.first_started_at IS NOT NULL AND OLD.template_id <> NEW.template_id)
 EXECUTE FUNCTION refuse('the provider may hold other bytes under this key');
 
-CREATE TRIGGER keeps_its_namespace BEFORE UPDATE OF namespace OR DELETE OR TRUNCATE ON installation
+CREATE OR REPLACE TRIGGER keeps_its_namespace
+BEFORE UPDATE OF namespace OR DELETE OR TRUNCATE ON installation
 EXECUTE FUNCTION refuse('the namespace keeps a copy of this database from sending');
 
-CREATE FUNCTION is_stored(notification_id uuid) RETURNS boolean
+CREATE OR REPLACE FUNCTION is_stored(notification_id uuid) RETURNS boolean
 LANGUAGE sql VOLATILE
 RETURN EXISTS (SELECT FROM notifications WHERE id = notification_id);
 
-CREATE TRIGGER stays_with_its_notification BEFORE DELETE ON evidence
+CREATE OR REPLACE TRIGGER stays_with_its_notification BEFORE DELETE ON evidence
 FOR EACH ROW WHEN (is_stored(OLD.notification_id))
 EXECUTE FUNCTION refuse('evidence stays as long as its notification');

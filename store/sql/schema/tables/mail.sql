@@ -66,6 +66,7 @@ CREATE TABLE notifications (
     fingerprint         text,               -- of the last attempt's endpoint and credential
     provider_message_id text,
     delivery            text,
+    born_in             integer,            -- the database_identity() at its enqueue
 
     CONSTRAINT open_mail_has_a_place CHECK (
         (state IN ('queued', 'attempting')) = (place IS NOT NULL AND due_at IS NOT NULL)
@@ -78,18 +79,6 @@ CREATE TABLE notifications (
         (state = 'attempting') = (claim_token IS NOT NULL)
     )
 ) WITH (autovacuum_vacuum_scale_factor = 0.02, autovacuum_vacuum_threshold = 20000);
-
--- When waiting any longer is pointless: it expires, or its doubt can no longer be settled.
-CREATE FUNCTION deadline(
-    expires_at timestamptz, in_doubt boolean, risk_accepted boolean, key_expires_at timestamptz
-) RETURNS timestamptz
-LANGUAGE sql IMMUTABLE
-RETURN least(expires_at, CASE WHEN in_doubt AND NOT risk_accepted THEN key_expires_at END);
-
--- One number for each tenant and policy, more or less.
-CREATE FUNCTION timer_queue(tenant text, policy_id integer) RETURNS integer
-LANGUAGE sql IMMUTABLE
-RETURN hashtext(tenant) # policy_id;
 
 -- By a hash of the tenant, so that the sweep can begin its round at a random one.
 CREATE INDEX notifications_new ON notifications (priority, hashtext(tenant), due_at)
@@ -104,50 +93,14 @@ CREATE INDEX notifications_by_deadline
     WHERE state = 'queued' AND (expires_at IS NOT NULL OR in_doubt);
 CREATE INDEX notifications_closed ON notifications (state, closed_at) WHERE closed_at IS NOT NULL;
 CREATE INDEX notifications_in_group ON notifications (group_id, state) WHERE group_id IS NOT NULL;
-
--- Everything that may be personal, apart from the state and the evidence.
-CREATE TABLE contents (
-    id            uuid PRIMARY KEY,
-    key           text NOT NULL,
-    group_name    text,
-    email         jsonb NOT NULL,
-    access        jsonb,
-    -- Fixed by the first start and laid over `email` from then on: what its template rendered to,
-    -- and the suppressed addresses that are `withheld`.
-    settled       jsonb,
-    provider_note text  -- the prose of the last refusal, which often quotes the address
-);
-
--- Bodies are compressed inside the application's transaction, and lz4 is several times quicker.
-DO $$
-BEGIN
-    ALTER TABLE contents ALTER email SET COMPRESSION lz4, ALTER settled SET COMPRESSION lz4;
-EXCEPTION WHEN feature_not_supported THEN
-    NULL;
-END $$;
-
-CREATE INDEX contents_by_key ON contents (key);
+CREATE INDEX notifications_refused ON notifications (fingerprint)
+    WHERE refused_at IS NOT NULL AND state IN ('queued', 'attempting');
 
 -- Finds mail by a keyed hash of its recipient, for as long as its evidence is kept.
 CREATE TABLE recipients (
     address_hash    uuid NOT NULL,
     notification_id uuid NOT NULL,
     PRIMARY KEY (address_hash, notification_id)
-);
-
--- From the lowest rank to the highest.
-CREATE TYPE delivery_status AS ENUM (
-    'sent', 'delayed', 'delivered',
-    'soft_bounced', 'failed', 'suppressed', 'refused', 'bounced', 'complained'
-);
-
--- The highest status that a provider has reported for each recipient.
-CREATE TABLE deliveries (
-    notification_id uuid NOT NULL,
-    address_hash    uuid NOT NULL,
-    status          delivery_status NOT NULL,
-    recipient       text,  -- such as 'cc.0'
-    PRIMARY KEY (notification_id, address_hash)
 );
 
 -- Which mail refers to which stored object, so that retention spares what is still needed.
@@ -193,22 +146,4 @@ CREATE TABLE outbox (
     original_topic     text,
     original_partition text,
     original_offset    text
-);
-
--- Addresses that a tenant must not mail.
-CREATE TABLE suppressions (
-    address_hash uuid NOT NULL,
-    tenant       text NOT NULL,
-    hint         text,  -- the masked address; erasure removes it
-    reason       text NOT NULL,
-    created_at   timestamptz NOT NULL,
-    PRIMARY KEY (address_hash, tenant)
-);
-
--- When an operator last removed an entry, so that a late event does not bring it back.
-CREATE TABLE lifted_suppressions (
-    address_hash uuid NOT NULL,
-    tenant       text NOT NULL,
-    at           timestamptz NOT NULL,
-    PRIMARY KEY (address_hash, tenant)
 );

@@ -2,11 +2,16 @@
 
 CREATE TYPE priority AS ENUM ('high', 'normal', 'low');
 
--- The one source of time. Tests replace it to cross a day in an instant.
-CREATE FUNCTION clock() RETURNS timestamptz
-LANGUAGE sql VOLATILE
-RETURN clock_timestamp();
+-- One row, which install.sql keeps up to date.
+CREATE TABLE schema_version (
+    version_num varchar(32) CONSTRAINT schema_version_pkc PRIMARY KEY,  -- the last migration
+    release     text,  -- a digest of the files that the schema was made from
+    checksum    text   -- routines_checksum() at that time
+);
 
+INSERT INTO schema_version (version_num) VALUES ('');
+
+-- Empty until the first `setup` stamps it.
 CREATE TABLE installation (
     only_row  boolean PRIMARY KEY DEFAULT true CHECK (only_row),
     namespace text NOT NULL,
@@ -52,22 +57,6 @@ VALUES ('urgent',  1, 'high',   200, '1 second',   '3 minutes',  '6 hours'),
        ('default', 1, 'normal', 100, '2 seconds',  '20 minutes', '20 hours'),
        ('bulk',    1, 'low',    40,  '30 seconds', '1 hour',     '20 hours');
 
--- A change is a new version here too. `size` is the bytes of the three sources.
-CREATE TABLE templates (
-    id         integer PRIMARY KEY GENERATED ALWAYS AS IDENTITY,
-    name       text NOT NULL,
-    version    integer NOT NULL,
-    subject    text NOT NULL,
-    text       text,
-    html       text,
-    size       integer NOT NULL GENERATED ALWAYS AS (
-        octet_length(subject) + coalesce(octet_length(text), 0) + coalesce(octet_length(html), 0)
-    ) STORED,
-    created_at timestamptz NOT NULL DEFAULT clock(),
-    UNIQUE (name, version),
-    CONSTRAINT template_has_a_body CHECK (text IS NOT NULL OR html IS NOT NULL)
-);
-
 -- What was done to tenants, policies and providers, and by whom. Append-only, like the evidence.
 CREATE TABLE changes (
     sequence bigint PRIMARY KEY GENERATED ALWAYS AS IDENTITY,
@@ -95,26 +84,3 @@ CREATE INDEX tenants_with_a_route ON tenants (name) WHERE route IS NOT NULL;
 
 -- The row named '*' holds the defaults.
 INSERT INTO tenants (name, rate, daily_cap) VALUES ('*', 'Infinity', 'Infinity');
-
--- A revoked token stays, for the record, and frees its name.
-CREATE TABLE tokens (
-    hash           bytea PRIMARY KEY,
-    name           text NOT NULL,
-    kind           text NOT NULL CHECK (kind IN ('tenant', 'service', 'operator')),
-    tenant         text,
-    scopes         text[] NOT NULL,
-    sender_domains text[] NOT NULL,   -- empty for any
-    read_only      boolean NOT NULL,  -- for operators
-    created_at     timestamptz NOT NULL,
-    revoked_at     timestamptz,
-    CONSTRAINT only_a_tenants_token_has_a_tenant CHECK ((kind = 'tenant') = (tenant IS NOT NULL))
-);
-
-CREATE UNIQUE INDEX tokens_in_use ON tokens (name) WHERE revoked_at IS NULL;
-
--- Operators who are signed in to the console, by the hash of their cookie.
-CREATE TABLE sessions (
-    hash       bytea PRIMARY KEY,
-    token_hash bytea NOT NULL REFERENCES tokens,
-    ends_at    timestamptz NOT NULL
-);

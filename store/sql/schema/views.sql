@@ -1,6 +1,7 @@
--- What applications and operators read.
+-- What applications and operators read. Their own views may build on these, so a column is only
+-- ever added, at the end.
 
-CREATE VIEW status AS
+CREATE OR REPLACE VIEW status AS
 SELECT
     n.id,
     n.tenant,
@@ -29,13 +30,13 @@ LEFT JOIN policies ON policies.id = n.policy_id
 LEFT JOIN templates ON templates.id = n.template_id
 LEFT JOIN contents ON contents.id = n.id;
 
-CREATE VIEW timeline AS
+CREATE OR REPLACE VIEW timeline AS
 SELECT notification_id, at, event, detail, sequence
 FROM evidence
 ORDER BY sequence;
 
 -- The evidence with its labels. It holds no content, key or address.
-CREATE VIEW audit AS
+CREATE OR REPLACE VIEW audit AS
 SELECT
     evidence.sequence,
     evidence.at,

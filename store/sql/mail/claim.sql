@@ -127,6 +127,12 @@ DECLARE
     again uuid[];
     missing uuid[];
 BEGIN
+    IF NOT may_claim() THEN
+        RETURN '{"handouts": [], "missing": [], "recovered": false, "next_turn": null}'
+            || jsonb_build_object('again', offered);
+    END IF;
+    PERFORM require_own_release(worker);
+
     -- The cast keeps the planner on the primary key and off the index of all new mail.
     streamed := ARRAY(
         SELECT n

@@ -1,4 +1,4 @@
--- What an application calls, inside its own transaction. It only inserts, and inserts no row that
+-- An enqueue, inside the application's own transaction. It only inserts, and inserts no row that
 -- another key shares, so it waits for nothing but an open enqueue of the same key.
 
 -- Until the transaction ends, retention leaves these stored objects alone. It never waits: if
@@ -88,6 +88,7 @@ RETURNS TABLE (id uuid, created boolean, conflict boolean)
 LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET jit = off SET work_mem = '32MB' AS $$
 #variable_conflict use_column
 DECLARE
+    this_database CONSTANT integer := database_identity();
     new_ids uuid[];
     is_new boolean[];
     accepted_at timestamptz;
@@ -110,12 +111,12 @@ BEGIN
         INSERT INTO notifications (
             id, created_at, due_at, send_at, expires_at, group_id, policy_id, priority, size,
             template_id, route, needs_preparing, tenant, correlation_id, sender_domain,
-            recipient_hashes
+            born_in, recipient_hashes
         )
         SELECT
             id, accepted_at, accepted_at, send_at, expires_at, group_id, (policy).id,
             (policy).priority, size, (template).id, (policy).route, needs_preparing,
-            tenant, correlation_id, sender_domain,
+            tenant, correlation_id, sender_domain, this_database,
             ARRAY(
                 SELECT DISTINCT recipient_hash(keys, mailbox)
                 FROM jsonb_array_elements_text(recipients) AS mailbox
@@ -163,21 +164,21 @@ BEGIN
     FROM numbered(submissions);
 END $$;
 
-CREATE FUNCTION enqueue(
+CREATE FUNCTION enqueue_one(
     key text,
     email jsonb,
-    tenant text DEFAULT 'default',
-    policy text DEFAULT 'default',
-    send_at timestamptz DEFAULT NULL,
-    expires_at timestamptz DEFAULT NULL,
-    group_name text DEFAULT NULL,
-    correlation_id text DEFAULT NULL,
-    access jsonb DEFAULT NULL,
+    tenant text,
+    policy text,
+    send_at timestamptz,
+    expires_at timestamptz,
+    group_name text,
+    correlation_id text,
+    access jsonb,
     OUT id uuid,
     OUT created boolean,
     OUT conflict boolean
 )
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = sendonce, pg_temp AS $$
+LANGUAGE plpgsql AS $$
 DECLARE
     keys secret;
     checked submission;
@@ -190,12 +191,9 @@ BEGIN
     SELECT * INTO id, created, conflict FROM store_submissions(keys, ARRAY[checked]);
 END $$;
 
--- Takes a list of objects with enqueue's parameters, and answers in the same order.
--- A plan made for one call's values would hold a copy of them.
-CREATE FUNCTION enqueue_many(notifications jsonb)
+CREATE FUNCTION enqueue_list(notifications jsonb)
 RETURNS TABLE (id uuid, created boolean, conflict boolean)
-LANGUAGE plpgsql SECURITY DEFINER
-SET search_path = sendonce, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+LANGUAGE plpgsql AS $$
 DECLARE
     members CONSTANT text[] :=
         '{key,email,tenant,policy,send_at,expires_at,group_name,correlation_id,access}';
@@ -238,32 +236,3 @@ BEGIN
     notifications := NULL;  -- frees the copy before storing, which needs the most memory
     RETURN QUERY SELECT * FROM store_submissions(keys, checked);
 END $$;
-
-CREATE FUNCTION notification_id(key text, tenant text DEFAULT 'default') RETURNS uuid
-LANGUAGE sql STABLE SECURITY DEFINER SET search_path = sendonce, pg_temp
-RETURN keyed_hash(
-    (SELECT secret FROM secret), 'notification', checked_tenant(tenant),
-    required_name('key', key, 256)
-);
-
-CREATE FUNCTION group_id(group_name text, tenant text DEFAULT 'default') RETURNS uuid
-LANGUAGE sql STABLE SECURITY DEFINER SET search_path = sendonce, pg_temp
-RETURN keyed_hash(
-    (SELECT secret FROM secret), 'group', checked_tenant(tenant),
-    required_name('group_name', group_name, 128)
-);
-
--- A cancellation is only a request. Updating the notification would block the workers.
-CREATE FUNCTION cancel(key text, tenant text DEFAULT 'default') RETURNS uuid
-LANGUAGE sql SECURITY DEFINER SET search_path = sendonce, pg_temp
-BEGIN ATOMIC
-    INSERT INTO cancellations (target, at) VALUES (notification_id(key, tenant), clock())
-    RETURNING target;
-END;
-
-CREATE FUNCTION cancel_group(group_name text, tenant text DEFAULT 'default') RETURNS uuid
-LANGUAGE sql SECURITY DEFINER SET search_path = sendonce, pg_temp
-BEGIN ATOMIC
-    INSERT INTO cancellations (target, at) VALUES (group_id(group_name, tenant), clock())
-    RETURNING target;
-END;

@@ -26,9 +26,6 @@ BEGIN
     );
 END $$;
 
-CREATE INDEX notifications_refused ON notifications (fingerprint)
-    WHERE refused_at IS NOT NULL AND state IN ('queued', 'attempting');
-
 -- A detour is a copy of the old route, and would keep mail waiting for providers that are gone.
 CREATE FUNCTION end_detours(of_tenant text) RETURNS void
 LANGUAGE plpgsql AS $$

@@ -152,6 +152,7 @@ DECLARE
     starts permit[];
     handouts handout[];
 BEGIN
+    PERFORM require_own_release(worker);
     mail := ARRAY(
         SELECT n
         FROM notifications AS n

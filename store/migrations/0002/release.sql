@@ -1,0 +1,1 @@
+ALTER TABLE schema_version ADD release text, ADD checksum text;

@@ -1,0 +1,1 @@
+ALTER TABLE notifications ADD born_in integer;

@@ -1,0 +1,37 @@
+-- What lets one release hand over to the next. The next one's install.sql calls the first two.
+
+CREATE FUNCTION routines_checksum() RETURNS text
+LANGUAGE sql STABLE SET search_path = sendonce, pg_temp SET intervalstyle = postgres
+RETURN (
+    SELECT encode(sha256(convert_to(string_agg(source, '' ORDER BY source), 'UTF8')), 'hex')
+    FROM (
+        SELECT pg_get_functiondef(oid) FROM pg_proc WHERE pronamespace = to_regnamespace('sendonce')
+        UNION ALL
+        SELECT definition FROM pg_views WHERE schemaname = 'sendonce'
+        UNION ALL
+        SELECT pg_get_triggerdef(pg_trigger.oid) || tgenabled::text
+        FROM pg_trigger
+        JOIN pg_class ON pg_class.oid = tgrelid
+        WHERE relnamespace = to_regnamespace('sendonce') AND NOT tgisinternal
+    ) AS routines (source)
+);
+
+CREATE FUNCTION has_live_leases() RETURNS boolean
+LANGUAGE sql SET enable_seqscan = off
+RETURN EXISTS (
+    SELECT FROM notifications WHERE place = 'timer' AND due_at > clock() AND state = 'attempting'
+);
+
+-- False while an upgrade waits for the sends in flight. It waits for this transaction too.
+CREATE FUNCTION may_claim() RETURNS boolean
+LANGUAGE sql
+RETURN pg_try_advisory_xact_lock_shared(1936027236, 2);
+
+CREATE FUNCTION require_own_release(worker jsonb) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF worker ->> 'release' IS DISTINCT FROM (SELECT release FROM schema_version) THEN
+        RAISE EXCEPTION 'sendonce: the schema belongs to another release than this worker'
+            USING ERRCODE = 'SO001';
+    END IF;
+END $$;

@@ -1,0 +1,40 @@
+"""Format 1's release, installed from git history."""
+
+import io
+import os
+import subprocess
+import sys
+import tarfile
+from pathlib import Path
+
+from sendonce.sandbox.installation import Installation
+
+FORMAT_1 = "cead579"
+ROOT = Path(__file__).parents[2]
+
+# An editable install finds today's code through a hook, so the package is given its path outright.
+_ONLY_THIS_RELEASE = """
+import pathlib, sys, types
+sys.meta_path[:] = [one for one in sys.meta_path if "editable" not in repr(one).lower()]
+sys.modules["sendonce"] = types.ModuleType("sendonce")
+sys.modules["sendonce"].__path__ = [{folder!r}]
+"""
+
+
+class Release:
+    """Its own code, on today's libraries."""
+
+    def __init__(self, folder, commit=FORMAT_1):
+        archive = subprocess.run(["git", "archive", commit], cwd=ROOT, capture_output=True)
+        assert archive.returncode == 0, f"The tests need the history back to {commit}."
+        with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
+            files.extractall(folder, filter="data")
+        self._preamble = _ONLY_THIS_RELEASE.format(folder=os.fspath(folder))
+
+    def python(self, program):
+        """The command that runs `program` with this release as `sendonce`."""
+        return [sys.executable, "-P", "-c", self._preamble + program]
+
+    def installation(self, settings, directory):
+        command = self.python("from sendonce.cli.main import main; main()")
+        return Installation(settings, directory, command)
