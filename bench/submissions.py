@@ -39,7 +39,8 @@ def measure(run: Run, count: int, clients: int) -> tuple[float, list[float]]:
     with connect(run.store.database_url) as connection:
         set_streaming(connection, True)
     run.installation.run("tenant", "set", "acme", "--submission-rate", 1_000_000)
-    token = run.installation.run("token", "create", "bench", "--tenant", "acme").stdout.strip()
+    grants = ("--tenant", "acme", "--any-sender-domain")
+    token = run.installation.run("token", "create", "bench", *grants).stdout.strip()
     url = f"{run.installation.start_server().url}/v1/notifications"
 
     began = time.monotonic()

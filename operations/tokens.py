@@ -36,6 +36,7 @@ class Token:
     scopes: Sequence[str] = ()
     sender_domains: Sequence[str] = ()  # Empty for any.
     read_only: bool = False  # For operators.
+    policies: Sequence[str] = ()  # Empty for any.
 
 
 def token_hash(secret: str) -> bytes:

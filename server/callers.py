@@ -18,6 +18,18 @@ KEY_HEADER = "Idempotency-Key"
 TENANT_HEADER = "Sendonce-Tenant"
 
 _NAMES = {KEY_HEADER: TypeAdapter[str](Key), TENANT_HEADER: TypeAdapter[str](Tenant)}
+# Mail programs show these as who sent the mail, or servers send its bounces to them.
+_SENDER_HEADERS = {
+    "sender",
+    "author",
+    "return-path",
+    "errors-to",
+    "envelope-from",
+    "x-sender",
+    "x-envelope-from",
+    "x-original-from",
+    "x-original-sender",
+}
 
 
 @dataclass(frozen=True)
@@ -29,10 +41,15 @@ class Caller:
         if not self.token.sender_domains:
             return
         self._require_own_domain(email.sender, "email.from")
-        # Mail programs show this header as who sent the mail.
         for name, value in (email.headers or {}).items():
-            if name.lower() == "sender":
+            if name.lower() in _SENDER_HEADERS:
                 self._require_own_domain(value, f"email.headers.{name}")
+
+    def require_own_policy(self, policy: str | None) -> None:
+        allowed = self.token.policies
+        if allowed and (policy or "default").lower() not in allowed:
+            detail = f"This token sends only with `policy` set to {' or '.join(allowed)}."
+            raise Problem(403, "policy_not_allowed", detail, "policy")
 
     def _require_own_domain(self, mailbox: str, field: str) -> None:
         try:

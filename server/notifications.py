@@ -36,6 +36,7 @@ async def submit(request: Request) -> Response:
         else:
             submission = await asyncio.to_thread(read_submission, body)
         caller.require_own_sender(submission.email)
+        caller.require_own_policy(submission.policy)
 
         item = {"key": key, **submission.model_dump(mode="json", exclude_none=True)}
         objection = await _objection(resources, submission.email, caller.tenant)

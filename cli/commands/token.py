@@ -31,7 +31,14 @@ def create(
     ] = None,
     sender_domain: Annotated[
         list[str] | None,
-        typer.Option(metavar="DOMAIN", help="Send only from here. Repeat for more. Default: any."),
+        typer.Option(metavar="DOMAIN", help="Send only from here. Repeat for more."),
+    ] = None,
+    any_sender_domain: Annotated[
+        bool, typer.Option("--any-sender-domain", help="Send as anybody, other tenants too.")
+    ] = False,
+    policy: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Send only under this. Repeat for more. Default: any."),
     ] = None,
     read_only: Annotated[
         bool, typer.Option("--read-only", help="An operator who can change nothing.")
@@ -43,15 +50,23 @@ def create(
     if [tenant is not None, service, operator].count(True) != 1:
         raise OperatorError("Give exactly one of --tenant, --service and --operator.")
     if operator:
-        if scope or sender_domain:
-            raise OperatorError("--scope and --sender-domain do not apply to --operator.")
+        if scope or sender_domain or any_sender_domain or policy:
+            raise OperatorError("Scopes, sender domains and policies do not apply to --operator.")
         token = Token(name, "operator", read_only=read_only)
     elif read_only:
         raise OperatorError("--read-only applies to --operator. For the API, use --scope read.")
     else:
         domains = sorted({_parse_domain(domain) for domain in sender_domain or ()})
+        scopes = sorted(set(scope or Scope))
+        if domains and any_sender_domain:
+            raise OperatorError("Give --sender-domain or --any-sender-domain, not both.")
+        if Scope.SEND in scopes and not (domains or any_sender_domain):
+            raise OperatorError(
+                "Name the domains that it may send from, as in --sender-domain shop.example. "
+                "With --any-sender-domain it may send as anybody, other tenants too."
+            )
         kind = "service" if service else "tenant"
-        token = Token(name, kind, tenant, sorted(set(scope or Scope)), domains)
+        token = Token(name, kind, tenant, scopes, domains, policies=policy or ())
 
     with open_database() as connection:
         typer.echo(create_token(connection, token, decided_by(actor, note)))
@@ -87,17 +102,22 @@ def _parse_domain(text: str) -> str:
 
 def _print(tokens: list[dict[str, Any]]) -> None:
     print_table(
-        ["Name", "Kind", "Tenant", "May", "Sender domains", "Created", "Revoked"],
+        ["Name", "Kind", "Tenant", "May", "Sender domains", "Policies", "Created", "Revoked"],
         (
             (
                 row["name"],
                 row["kind"],
                 row["tenant"],
                 ", ".join(row["scopes"]) or ("view" if row["read_only"] else "view, change"),
-                ", ".join(row["sender_domains"]) or (None if row["kind"] == "operator" else "any"),
+                _limits(row, "sender_domains", unlimited="any: may send as anybody"),
+                _limits(row, "policies", unlimited="any"),
                 row["created_at"],
                 row["revoked_at"],
             )
             for row in tokens
         ),
     )
+
+
+def _limits(token: dict[str, Any], column: str, unlimited: str) -> str | None:
+    return (", ".join(token[column]) or unlimited) if Scope.SEND in token["scopes"] else None

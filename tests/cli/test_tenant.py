@@ -44,7 +44,7 @@ def test_a_doubtful_limit_changes_nothing(cli):
 )
 def test_a_mistyped_tenant_gets_a_warning_every_time(cli, records, command):
     records.enqueue(tenant="acme")
-    cli.run("token", "create", "billing", "--tenant", "globex")
+    cli.run("token", "create", "billing", "--tenant", "globex", "--any-sender-domain")
     for known in (" acme", "globex"):
         assert "Warning" not in cli.run(*command, known)
     for _ in range(2):

@@ -14,9 +14,11 @@ def cli(bare_cli, installation, monkeypatch):  # noqa: F811
 
 
 def test_a_token_is_created_listed_and_revoked_on_the_record(cli, server, db):
-    printed = cli.run("token", "create", "billing", "--tenant", " acme ", "--actor", "ops")
+    create = ("token", "create", "billing", "--any-sender-domain")
+    printed = cli.run(*create, "--tenant", " acme ", "--actor", "ops")
     [secret] = printed.splitlines()
-    assert "is taken" in cli.refusal("token", "create", "billing", "--service")
+    assert "is taken" in cli.refusal(*create, "--service")
+    assert "may send as anybody" in cli.run("token", "list")
     [listed] = [row for row in cli.report("token", "list") if row["name"] == "billing"]
     assert (listed["tenant"], listed["scopes"]) == ("acme", ["cancel", "read", "send", "upload"])
 
@@ -37,7 +39,12 @@ def test_doubtful_options_make_no_token(cli):
     for options, advice in [
         ([], "exactly one"),
         (["--service", "--tenant", "acme"], "exactly one"),
-        (["--tenant", "*"], "cannot be *"),
+        (["--tenant", "*", "--any-sender-domain"], "cannot be *"),
+        (["--tenant", "acme"], "--sender-domain shop.example"),
+        (["--service"], "--any-sender-domain"),
+        (["--service", "--any-sender-domain", "--sender-domain", "a.example"], "not both"),
+        (["--service", "--any-sender-domain", "--policy", "typo"], "bulk, default"),
+        (["--operator", "--any-sender-domain"], "do not apply"),
         (["--service", "--read-only"], "--scope read"),
         (["--operator", "--scope", "send"], "do not apply"),
         (["--service", "--sender-domain", "*.shop.example"], "one whole domain"),
@@ -107,3 +114,23 @@ def test_sender_domains_are_compared_as_the_worker_reads_them(cli, server, tenan
             as_header = {"from": "a@bücher.example", "headers": {"sENDER": sender}}
             for email in ({"from": sender}, as_header):
                 assert client.submit(uuid.uuid4().hex, email).status_code == status, email
+
+
+def test_a_service_is_held_to_its_domains_and_policies(cli, server, tenant, stored):
+    options = ["--service", "--sender-domain", "shop.example", "--policy", " Bulk"]
+    with server.client(cli.run("token", "create", "news", *options).strip()) as client:
+        client.headers["Sendonce-Tenant"] = tenant
+        for asked in ({}, {"policy": "urgent"}):
+            assert refusal(client.submit(**asked)) == (403, "policy_not_allowed", "policy")
+        others = "ceo@other.example"
+        headers = [{"headers": {name: others}} for name in ("Return-Path", "x-sender", "Author")]
+        for email in ({"from": others}, *headers):
+            assert refusal(client.submit(email=email, policy="bulk"))[1] == "sender_not_allowed"
+        assert stored() == 0
+        assert client.submit(email={"reply_to": [others]}, policy="BULK ").status_code == 202
+
+
+def test_a_token_that_cannot_send_needs_no_domain(cli):
+    cli.run("token", "create", "watcher", "--service", "--scope", "read")
+    [line] = [one for one in cli.run("token", "list").splitlines() if "watcher" in one]
+    assert "any" not in line

@@ -9,6 +9,11 @@ DECLARE
 BEGIN
     wanted.name := required_name('name', token, 128);
     wanted.tenant := CASE WHEN wanted.kind = 'tenant' THEN checked_tenant(wanted.tenant) END;
+    wanted.policies := ARRAY(
+        SELECT DISTINCT (newest_policy(policy)).name
+        FROM unnest(wanted.policies) AS policy
+        ORDER BY 1
+    );
     wanted.hash := hash;
     wanted.created_at := clock();
     INSERT INTO tokens SELECT wanted.* ON CONFLICT DO NOTHING;

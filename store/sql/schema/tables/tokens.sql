@@ -11,6 +11,7 @@ CREATE TABLE tokens (
     read_only      boolean NOT NULL,  -- for operators
     created_at     timestamptz NOT NULL,
     revoked_at     timestamptz,
+    policies       text[] NOT NULL DEFAULT '{}',  -- empty for any
     CONSTRAINT only_a_tenants_token_has_a_tenant CHECK ((kind = 'tenant') = (tenant IS NOT NULL))
 );
 

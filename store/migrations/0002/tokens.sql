@@ -1,0 +1,1 @@
+ALTER TABLE tokens ADD policies text[] NOT NULL DEFAULT '{}';
