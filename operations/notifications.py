@@ -44,8 +44,9 @@ def describe_notification(connection: Connection, notification_id: UUID) -> dict
     details = connection.execute(_QUERIES["details"], parameters).fetchone()
     if details is None:
         return None
-    details["recipients"] = [mask_mailbox(mailbox) for mailbox in details["recipients"]]
-    details["note"] = details["note"] and mask_addresses_in(details["note"])
+    mailboxes = details["recipients"]
+    details["recipients"] = [mask_mailbox(mailbox) for mailbox in mailboxes]
+    details["note"] = details["note"] and mask_addresses_in(details["note"], mailboxes)
     details["deliveries"] = [
         row | {"address": row["address"] and mask_mailbox(row["address"])}
         for row in connection.execute(_QUERIES["deliveries"], parameters)
