@@ -30,6 +30,8 @@ class Tally:
     # Of `done`, the replays that may double a mail.
     in_doubt: int
     skipped_in_doubt: int
+    # Only mail in doubt can be marked as sent.
+    skipped_never_sent: int
     expired: int
     cancelled: int
     # No longer dead letters when their turn came.
@@ -87,6 +89,7 @@ def decide(
         done=verdicts["done"] + verdicts["done_in_doubt"],
         in_doubt=verdicts["done_in_doubt"],
         skipped_in_doubt=verdicts["skipped_in_doubt"],
+        skipped_never_sent=verdicts["skipped_never_sent"],
         expired=verdicts["expired"],
         cancelled=verdicts["cancelled"],
         already_dealt_with=selected - verdicts.total(),

@@ -30,7 +30,7 @@ _ONLY_FOR_REPLAY = ("accept_duplicate_risk", "newest_template")
 _HELP: dict[Action, str] = {
     "replay": "Queue dead letters again, under the same ID. Workers send them within the budgets.",
     "discard": "Give dead letters up for good.",
-    "mark_sent": "Close dead letters that you know were sent.",
+    "mark_sent": "Close dead letters in doubt that you have found at the provider.",
 }
 _WORDS: dict[Action, tuple[str, str]] = {
     "replay": ("Replayed", "Would be sent"),
@@ -95,6 +95,7 @@ def _print(action: Action, tally: Tally) -> None:
             "  of which may already have been sent": tally.in_doubt or None,
             **(_template_fields(tally) if isinstance(tally, TemplateTally) else {}),
             "Skipped: may already have been sent": tally.skipped_in_doubt or None,
+            "Skipped: never sent": tally.skipped_never_sent or None,
             "Expired, so not sent": tally.expired or None,
             "Cancelled, so not sent": tally.cancelled or None,
             "Not a dead letter that matches": tally.already_dealt_with or None,
@@ -102,6 +103,8 @@ def _print(action: Action, tally: Tally) -> None:
     )
     if tally.skipped_in_doubt:
         say("Check those with the provider, then use mark-sent or --accept-duplicate-risk.")
+    if tally.skipped_never_sent:
+        say("Only mail in doubt can be marked as sent. Replay or discard the skipped mail.")
     if tally.dry_run:
         say("This was a dry run. Nothing has changed.")
 

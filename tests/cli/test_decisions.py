@@ -7,15 +7,17 @@ def test_dead_letters_are_decided_by_key_id_and_filter(cli, records, db):
         """
         UPDATE sendonce.notifications
         SET state = 'quarantined', reason = 'attempts_exhausted', closed_at = now(),
-            place = NULL, due_at = NULL, in_doubt = id = %s
+            place = NULL, due_at = NULL, in_doubt = id = ANY (%s::uuid[])
         """,
-        [mails[3]],
+        [[mails[1], mails[3]]],
     )
     assert "--all" in cli.refusal("dlq", "replay", "--note", "Why")
     assert "--note" in cli.refusal("dlq", "discard", "--all", "--note", " ")
     assert "No notification" in cli.refusal("dlq", "discard", "key-0", "typo", "--note", "Why")
     assert "No such option" in cli.refusal("dlq", "discard", "--all", "--accept-duplicate-risk")
     assert "dry run" in cli.run("dlq", "replay", "--all", "--dry-run")
+    marking = " ".join(cli.run("dlq", "mark-sent", "--all", "--dry-run").split())
+    assert "Would be marked as sent 2 Skipped: never sent 2 Only mail in doubt" in marking
     assert records.states() == {"quarantined": 4}
 
     why = ("--note", "Checked", "--actor", "ops")

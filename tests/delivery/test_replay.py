@@ -115,6 +115,18 @@ def test_discarded_and_marked_mail_is_never_sent(dead_letters, operator, worker,
     assert (records.count_in_doubt(), sent()) == (1, [])
 
 
+def test_only_mail_in_doubt_is_marked_as_sent(dead_letters, operator, worker, records, sent):
+    refused = dead_letters(8)
+    [doubtful] = dead_letters(1, "conflict_409", prefix="doubt")
+    for dry_run in (True, False):
+        tally = decide(operator, "mark_sent", ALL, WHY, dry_run=dry_run)
+        assert (tally.done, tally.skipped_never_sent, tally.already_dealt_with) == (1, 8, 0)
+    assert records.outcome(doubtful) == ("accepted", "marked_sent")
+    decide(operator, "replay", ALL, WHY)
+    records.pass_time(worker, steps=2, seconds=2)
+    assert sent() == sorted(refused)
+
+
 @pytest.mark.parametrize("fails_again", [False, True])
 def test_two_operators_replay_each_mail_once(
     dead_letters, operator, login, worker, records, provider, sent, monkeypatch, fails_again

@@ -17,6 +17,7 @@ BEGIN
     PERFORM limit_idling();
     RETURN ARRAY(
         SELECT (n.id, CASE
+            WHEN action = 'mark_sent' AND NOT n.in_doubt THEN 'skipped_never_sent'
             WHEN action <> 'replay' THEN 'done'
             WHEN EXISTS (SELECT FROM cancellations WHERE target IN (n.id, n.group_id))
                 THEN 'cancelled'
