@@ -14,6 +14,7 @@ from ..store.settings import StoreSettings
 from ..streams.settings import KafkaSettings
 from .bodies import Bodies
 from .calls import Calls
+from .console.sign_outs import SignOuts
 from .console.stream_watch import StreamWatch
 from .known_tokens import KnownTokens
 from .submitter import Submitter
@@ -41,6 +42,7 @@ class Resources:
         self.anonymous_bodies = Bodies()
         self.reports = GroupCommit(self._commit_reports)
         self.console_turns = asyncio.Semaphore(_CONSOLE_CONNECTIONS)
+        self.sign_outs = SignOuts(store.database_url)
         self.stream_watch = StreamWatch(store.names, kafka, connector)
 
     async def _commit_reports(self, reports: list[Report]) -> None:

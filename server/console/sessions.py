@@ -37,12 +37,13 @@ class Session:
         found = connection.execute(_QUERIES["find"], {"session": token_hash(cookie)}).fetchone()
         return cls(**found, cookie=cookie) if found else None
 
-    def end(self, connection: Connection) -> None:
-        with connection.transaction():
-            connection.execute(_QUERIES["end"], {"session": token_hash(self.cookie)})
-
     def sign(self, purpose: str, text: str = "") -> str:
         return hmac.new(self.cookie.encode(), f"{purpose}\n{text}".encode(), "sha256").hexdigest()
 
     def signed(self, signature: str, purpose: str, text: str = "") -> bool:
         return hmac.compare_digest(signature.encode(), self.sign(purpose, text).encode())
+
+
+def end_session(connection: Connection, cookie: str) -> None:
+    with connection.transaction():
+        connection.execute(_QUERIES["end"], {"session": token_hash(cookie)})

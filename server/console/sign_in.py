@@ -19,6 +19,8 @@ def sign_in(visit: Visit) -> Response:
     session = Session.begin(visit.connection, visit.field("token"))
     if session is None:
         return visit.show("sign_in", 403, refused=True)
+    # Its cookie is about to be replaced, and nobody could sign it out afterwards.
+    _end_session(visit)
     # The origin shows the browser's scheme even behind a proxy that ends TLS.
     origin = visit.request.headers.get("origin", str(visit.request.url))
     response = redirect(ROOT)
@@ -34,9 +36,16 @@ def sign_in(visit: Visit) -> Response:
     return response
 
 
-@pages.page("POST", "/sign-out")
+# It needs no database, and no signed form: an older tab's form is signed for an older session.
+# Forms from other sites are refused for every page.
+@pages.page("POST", "/sign-out", "anyone")
 def sign_out(visit: Visit) -> Response:
-    visit.session.end(visit.connection)
+    _end_session(visit)
     response = redirect(link("/sign-in"))
     response.delete_cookie(COOKIE, path=ROOT)
     return response
+
+
+def _end_session(visit: Visit) -> None:
+    if visit.cookie:
+        visit.resources.sign_outs.end(visit.cookie)

@@ -47,6 +47,7 @@ class Visit:
     def __init__(self, request: Request, fields: dict[str, str], cleanup: ExitStack) -> None:
         self.request = request
         self.resources = resources_of(request)
+        self.cookie = request.cookies.get(COOKIE)
         self.known_session: Session | None = None
         self._fields = fields
         self._cleanup = cleanup
@@ -84,7 +85,9 @@ class Visit:
         return render(template, status, **shared, **values)
 
     def refuse(self, status: int, title: str, advice: str) -> Response:
-        return self.show("refusal", status, title=title, advice=advice)
+        # Without the database nobody is known, and the visitor must still be able to leave.
+        can_sign_out = bool(self.cookie) and self.known_session is None
+        return self.show("refusal", status, title=title, advice=advice, can_sign_out=can_sign_out)
 
 
 View = Callable[[Visit], Response]
@@ -138,8 +141,9 @@ def _answer(request: Request, fields: dict[str, str], view: View, access: Access
 
 def _admit(visit: Visit, access: Access) -> bool:
     """False for a visitor who has to sign in."""
-    cookie = visit.request.cookies.get(COOKIE)
-    session = visit.known_session = Session.resume(visit.connection, cookie) if cookie else None
+    if not visit.cookie or visit.cookie in visit.resources.sign_outs:
+        return False
+    session = visit.known_session = Session.resume(visit.connection, visit.cookie)
     if session is None:
         return False
     if visit.request.method == "POST" and not session.signed(visit.field("csrf"), "form"):

@@ -10,7 +10,7 @@ from sendonce.server.console.sessions import COOKIE, LIFETIME_SECONDS, Session
 from tests.browser import browser  # noqa: F401
 from tests.console.conftest import MARKUP
 from tests.records import Records
-from tests.server.conftest import TESTER
+from tests.server.conftest import PASSWORD, TESTER
 
 
 @pytest.fixture
@@ -80,8 +80,51 @@ def test_a_session_cannot_be_made_up_or_outlive_its_time(console, db):
 
 def test_an_ended_session_is_of_no_use_to_whoever_copied_its_cookie(console, db):
     cookie = console.cookies[COOKIE]
-    Session.resume(db, cookie).end(db)
+    console.submit("/sign-out")
     assert Session.resume(db, cookie) is None
+
+
+def sign_in(page, server, secret):
+    page.goto(f"{server.url}/console/sign-in")
+    page.get_by_label("Operator token").fill(secret)
+    page.get_by_role("button", name="Sign in").click()
+    expect(page.get_by_role("button", name="Sign out")).to_be_visible()
+    return page.context.cookies()[0]["value"]
+
+
+def test_the_older_of_two_tabs_signs_out(page, server, operator_token, db):
+    secret, newer = operator_token(), page.context.new_page()
+    cookies = [sign_in(tab, server, secret) for tab in (page, newer)]
+    page.get_by_role("button", name="Sign out").click()
+    expect(page.get_by_label("Operator token")).to_be_visible()
+    newer.reload()
+    expect(newer.get_by_label("Operator token")).to_be_visible()
+    assert [Session.resume(db, cookie) for cookie in cookies] == [None, None]
+
+
+@pytest.fixture
+def lone_server(installation, store, db, tmp_path):
+    """With a login of its own, so that it alone can lose the database."""
+    name = f"{store.namespace}_outage"
+    db.execute(f"CREATE ROLE {name} LOGIN PASSWORD '{PASSWORD}' IN ROLE {store.namespace}_worker")
+    address = store.database_url.get_secret_value().rpartition("@")[2]
+    login = {"database_url": f"postgresql://{name}:{PASSWORD}@{address}"}
+    with Installation(installation.settings | login, tmp_path) as other:
+        yield other.start_server(), name
+
+
+def test_signing_out_needs_no_database(page, lone_server, operator_token, db):
+    server, name = lone_server
+    cookie = sign_in(page, server, operator_token())
+
+    db.execute(f"ALTER ROLE {name} NOLOGIN")
+    page.reload()
+    expect(page.locator("main")).to_contain_text("The database is out of reach")
+    page.get_by_role("button", name="Sign out").click()
+    expect(page.get_by_label("Operator token")).to_be_visible()
+    assert page.context.cookies() == []
+    db.execute(f"ALTER ROLE {name} LOGIN")
+    wait_until(lambda: Session.resume(db, cookie) is None, "the end of the session", 10)
 
 
 @pytest.fixture
@@ -147,6 +190,16 @@ def test_mail_in_doubt_is_replayed_only_by_choice(console, dead_letter, records,
     assert "message.replayed" not in records.events(mail)
     console.submit("/dead-letters/decide", preview, note="not there", duplicate_risk="accept")
     assert records.details(mail, "message.replayed")[0]["accepted_duplicate_risk"]
+
+
+def test_mark_as_sent_skips_mail_that_was_never_sent(console, dead_letter, records, tenant):
+    refused, doubtful = dead_letter("refused"), dead_letter("doubt", "conflict_409")
+    preview = console.submit("/dead-letters/preview", action="mark_sent", tenant=tenant)
+    decided = console.submit("/dead-letters/decide", preview, note="found")
+    for page in (preview, decided):
+        assert "<dt>Skipped: never sent</dt><dd>1</dd>" in page.text
+    assert records.outcome(doubtful) == ("accepted", "marked_sent")
+    assert records.outcome(refused)[0] == "quarantined"
 
 
 def test_search_shows_no_address_and_no_content(console, server, records, tenant):
