@@ -120,7 +120,9 @@ def _time_claims(run: Run, label: str) -> None:
     providers = [main | {"is_default": True}, main | {"name": "standby", "is_default": False}]
     waiting, medians = run.value(QUERIES["parked"]), []
     for offered in (providers[:1], providers):
-        worker = Jsonb({"lease_seconds": 86_400, "recovery_seconds": 0, "providers": offered})
+        standing = run.value(QUERIES["standing"])
+        timing = {"lease_seconds": 86_400, "recovery_seconds": 0}
+        worker = Jsonb(standing | timing | {"providers": offered})
         seconds = []
         for _ in range(50):
             began = time.perf_counter()

@@ -68,6 +68,14 @@ def remove_connector(
     drop_publication(connection, names)
 
 
+def reads_elsewhere(settings: ConnectorSettings, store: StoreSettings) -> bool:
+    """Whether there is a connector, and it reads another address than this database's."""
+    wanted = connector_config(settings, store)
+    with ConnectApi(settings, store.names) as api:
+        current = api.config()
+    return current is not None and any(current.get(key) != wanted[key] for key in _ADDRESS)
+
+
 def discard_connector(
     settings: ConnectorSettings, store: StoreSettings, connection: Connection
 ) -> str | None:

@@ -20,6 +20,7 @@ from .group_commit import GroupCommit
 from .providers.contract import Provider, Result
 from .providers.settings import SmtpSettings
 from .settings import DeliverySettings
+from .witness import Witness, as_json
 
 log = structlog.get_logger()
 
@@ -98,6 +99,7 @@ class Claims:
             for name, provider in settings.providers.items()
             if isinstance(provider, SmtpSettings)
         }
+        self._witness = Witness(database, self._worker)
         self._loads = GroupCommit(self._load_all, most=_LOADED_TOGETHER)
         self._starts = GroupCommit(self._start_all)
         self._results = GroupCommit(self._record_all)
@@ -112,18 +114,21 @@ class Claims:
         token = str(uuid.uuid4())
         asked_at = time.monotonic()
         parameters = {
-            "worker": self._worker(),
             "token": token,
             "offered": "{" + ",".join(offered) + "}",
             "recover": recover,
             "slots": slots,
             "bytes": free_bytes,
         }
+        self._witness.take_up(token, 1)
         try:
-            claim, rows = await self._database.call(_CALLS["claim"], parameters)
+            claim, rows = await self._witness.call(self._database.call, "claim", **parameters)
+            self._witness.take_up(token, len(claim["handouts"]))
         except psycopg.Error:
             await self._database.insist(_CALLS["release"], {"token": token})
             return None
+        finally:
+            self._witness.put_down([token])
 
         leases: dict[str, Lease] = {}
         for handout in claim["handouts"]:
@@ -191,7 +196,9 @@ class Claims:
         return await self._database.call(_CALLS["template"], {"id": template_id})
 
     async def sweep(self) -> Swept:
-        return Swept(**await self._database.insist(_CALLS["sweep"], {"worker": self._worker()}))
+        swept = await self._witness.call(self._database.insist, "sweep")
+        self._witness.see(swept.pop("sighting"))
+        return Swept(**swept)
 
     async def set_aside(
         self, topic: str, partition: int, offset: int, digest: str, problem: str
@@ -207,9 +214,9 @@ class Claims:
         self._starts.abandon()
         self._results.abandon()
 
-    def _worker(self) -> str:
+    def _worker(self) -> dict[str, Any]:
         free = {name: max(count, 0) for name, count in self._free_connections.items()}
-        return _json(self._description | {"free_connections": free})
+        return self._description | {"free_connections": free}
 
     def _count_connection(self, provider: str | None, change: int) -> None:
         if provider in self._free_connections:
@@ -226,9 +233,7 @@ class Claims:
         self, prepared: list[tuple[str, dict[str, Any]]]
     ) -> tuple[dict[tuple[str, str], dict[str, Any]], set[str]]:
         by_id = dict(prepared)
-        answer = await self._database.call(
-            _CALLS["start"], {"worker": self._worker(), "prepared": _json(by_id)}
-        )
+        answer = await self._witness.call(self._database.call, "start", prepared=as_json(by_id))
         # By token too: this worker may still be preparing the same mail under a lease that ran out.
         started = {}
         for handout in answer["started"]:
@@ -237,7 +242,7 @@ class Claims:
         return started, set(answer["waiting"])
 
     async def _record_all(self, rows: list[dict[str, Any]]) -> None:
-        for news in await self._database.insist(_CALLS["record"], {"results": _json(rows)}):
+        for news in await self._witness.record(rows):
             write = log.error if news["event"] == "provider.paused" else log.info
             write(**news)
 
@@ -267,10 +272,6 @@ def _fill(lease: Lease, content: Sequence[Any]) -> None:
     _, envelope, text, html, lease.data, lease.access = content
     email = lease.email = orjson.loads(envelope)
     email["text"], email["html"] = text, html
-
-
-def _json(value: object) -> str:
-    return orjson.dumps(value).decode()
 
 
 def _storable(text: str) -> str:

@@ -99,6 +99,7 @@ def _pauses(status: Status) -> Iterator[_Gauge]:
         "Attempts in 15 minutes that passed over their route's first provider.",
         sum(status.recent_failovers.values()),
     )
+    yield _Gauge("held_mail", "Mail held back after a restore or failover.", status.held_mail)
     yield _Gauge("paused_tenants", "Operators' pauses of tenants.", len(status.paused_tenants))
 
 

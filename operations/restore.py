@@ -1,9 +1,8 @@
-"""Makes a database that was restored from a backup safe for workers."""
+"""An operator's decisions about a database that may have gone back in time."""
 
 import asyncio
 import time
 from collections import Counter
-from datetime import datetime
 from typing import Any
 
 from psycopg.types.json import Jsonb
@@ -35,19 +34,41 @@ def doubt_restored_mail(
         raise OperatorError(
             "--after-restore needs the workers' [providers] settings, to judge what is safe."
         )
-    worker = Jsonb(asyncio.run(_as_a_worker(settings)))
-    last_sweep = _watch_for_workers(connection, settings.sweep_seconds)
+    parameters = {"worker": Jsonb(asyncio.run(_as_a_worker(settings))), "batch": _BATCH}
+    if not count_suspects(connection):
+        _require_no_workers(connection, settings.sweep_seconds)
+    with connection.transaction():
+        connection.execute(_QUERIES["declare_loss"], {"actor": actor})
 
     counts: Counter[str] = Counter()
-    for batch in connection.execute(_QUERIES["batches"], {"size": _BATCH}):
+    while True:
         with connection.transaction():
-            parameters = {**batch, "worker": worker, "actor": actor}
-            [done] = connection.execute(_QUERIES["doubt"], parameters)
+            [done] = connection.execute(_QUERIES["work_off"], parameters)
+        if not done["counts"].pop("examined"):
+            return counts
         counts.update(done["counts"])
-        _require_no_sweep_since(connection, last_sweep)
+
+
+def release_held_mail(connection: Connection, actor: str) -> bool:
+    """Take an operator's word that no commit is missing. False if nothing was held."""
     with connection.transaction():
-        connection.execute(_QUERIES["finish"], {"counts": Jsonb(counts), "actor": actor})
-    return counts
+        connection.execute(_QUERIES["notice"])
+        [row] = connection.execute(_QUERIES["loss"])
+        if row["is_seen"]:
+            raise OperatorError(
+                "Commits are known to be missing from this database, so its mail cannot be let go. "
+                "Run `sendonce setup --after-restore`."
+            )
+        [row] = connection.execute(_QUERIES["nothing_lost"], {"actor": actor})
+    return row["ended"]
+
+
+def count_suspects(connection: Connection) -> int:
+    """How much mail waits because the database may have gone back in time. It looks afresh."""
+    with connection.transaction():
+        connection.execute(_QUERIES["notice"])
+        [row] = connection.execute(_QUERIES["suspects"])
+    return row["count"]
 
 
 def require_empty_group(settings: KafkaSettings, names: Names) -> None:
@@ -70,21 +91,17 @@ async def _as_a_worker(settings: DeliverySettings) -> dict[str, Any]:
     return describe_worker(settings, providers)
 
 
-def _watch_for_workers(connection: Connection, sweep_seconds: float) -> datetime | None:
+def _require_no_workers(connection: Connection, sweep_seconds: float) -> None:
     """A fresh backup lists workers that look alive. Only real ones go on reporting."""
-    [last] = connection.execute(_QUERIES["last_sweep"])
-    if last["at"] and last["seconds_ago"] < _ALIVE_SECONDS + sweep_seconds:
-        deadline = time.monotonic() + _WATCH_SECONDS + sweep_seconds
-        while time.monotonic() < deadline:
-            time.sleep(_POLL_SECONDS)
-            _require_no_sweep_since(connection, last["at"])
-    return last["at"]
-
-
-def _require_no_sweep_since(connection: Connection, last_sweep: datetime | None) -> None:
-    [last] = connection.execute(_QUERIES["last_sweep"])
-    if last["at"] != last_sweep:
-        raise OperatorError(
-            "Workers are running on this database. Stop them all, then run "
-            "`sendonce setup --after-restore` again."
-        )
+    [first] = connection.execute(_QUERIES["last_sweep"])
+    if not first["at"] or first["seconds_ago"] > _ALIVE_SECONDS + sweep_seconds:
+        return
+    deadline = time.monotonic() + _WATCH_SECONDS + sweep_seconds
+    while time.monotonic() < deadline:
+        time.sleep(_POLL_SECONDS)
+        [last] = connection.execute(_QUERIES["last_sweep"])
+        if last["at"] != first["at"]:
+            raise OperatorError(
+                "Workers are running on this database, and hold no mail back. To put all open "
+                "mail in doubt even so, stop them and run `sendonce setup --after-restore` again."
+            )

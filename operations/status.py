@@ -14,6 +14,12 @@ _QUERIES = named_queries(__file__, "status")
 RECENT = timedelta(minutes=15)
 _MOST_LABELS = 10
 
+HELD_MAIL = "Mail is held back, because the database was restored or replaced"
+HOW_TO_RELEASE = (
+    "It may have been sent already. If commits may be missing, run `sendonce setup "
+    "--after-restore`. If you know that none is, run `sendonce setup --nothing-lost`."
+)
+
 SlotState = Literal["active", "inactive", "lost", "missing"]
 
 
@@ -37,6 +43,8 @@ class Status:
     workers: dict[str, Any]
     pauses: list[dict[str, Any]]
     paused_tenants: list[str]
+    # Unsafe to repeat after a restore or failover, until an operator decides.
+    held_mail: int
 
     @property
     def streaming(self) -> bool:
@@ -49,6 +57,7 @@ def read_status(connection: Connection) -> Status:
         [installation] = connection.execute(_QUERIES["installation"])
         [backlog] = connection.execute(_QUERIES["backlog"])
         [workers] = connection.execute(_QUERIES["workers"])
+        [held] = connection.execute(_QUERIES["held_mail"])
         streaming = installation["streaming"]
         slot = slot_status(connection, Names(installation["namespace"]))
         return Status(
@@ -69,6 +78,7 @@ def read_status(connection: Connection) -> Status:
             workers=workers,
             pauses=connection.execute(_QUERIES["pauses"]).fetchall(),
             paused_tenants=[row["name"] for row in connection.execute(_QUERIES["paused_tenants"])],
+            held_mail=held["count"],
         )
 
 

@@ -12,7 +12,7 @@ from psycopg.types.json import set_json_dumps, set_json_loads
 from pydantic import SecretStr
 
 from .connection import connection_options
-from .errors import describe
+from .errors import describe, is_refusal
 from .log_budget import LogBudget
 
 log = structlog.get_logger()
@@ -57,7 +57,9 @@ class Database:
         while True:
             try:
                 return await self.call(query, parameters)
-            except psycopg.Error:
+            except psycopg.Error as error:
+                if is_refusal(error):
+                    raise
                 await asyncio.sleep(pause)
                 pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
 
@@ -81,7 +83,7 @@ class Database:
         except BaseException as error:
             if connection is not None:
                 await connection.close()
-            if isinstance(error, psycopg.Error):
+            if isinstance(error, psycopg.Error) and not is_refusal(error):
                 self.on_error(error)
             raise
         if self._reported_unavailable:

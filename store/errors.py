@@ -10,3 +10,8 @@ def describe(error: BaseException) -> str:
     sqlstate = getattr(error, "sqlstate", None)
     kind = type(error).__name__
     return f"{kind} ({sqlstate})" if sqlstate else kind
+
+
+def is_refusal(error: BaseException) -> bool:
+    """Whether our own SQL declined a call. The database is well, and a repeat would not help."""
+    return (getattr(error, "sqlstate", None) or "").startswith("SO")

@@ -10,7 +10,7 @@ from .queries import named_queries, read_sql
 
 _MIGRATIONS = Path(__file__).with_name("migrations")
 # Each list is in the order of its dependencies.
-_TABLES = ("settings", "tokens", "mail", "contents", "deliveries", "pacing", "upkeep")
+_TABLES = ("settings", "tokens", "mail", "contents", "deliveries", "pacing", "upkeep", "setbacks")
 _ROUTINES = (
     "schema/guards",
     "schema/views",
@@ -33,6 +33,9 @@ _ROUTINES = (
     "admin/suppressions",
     "mail/deliveries",
     "mail/record",
+    "admin/suspects",
+    "admin/setbacks",
+    "mail/witness",
     "mail/sweep",
     "mail/contents",
     "mail/worker_calls",
@@ -44,7 +47,6 @@ _ROUTINES = (
     "admin/erasure",
     "admin/tokens",
     "mail/submitting",
-    "admin/restoring",
     "mail/probe",
     "schema/planning",
 )

@@ -10,5 +10,9 @@ FROM (
     SELECT count(*) FROM sendonce.evidence WHERE event = 'message.replayed' GROUP BY notification_id
 ) AS replays;
 
+-- name: standing
+SELECT jsonb_build_object('release', release, 'server_run', sendonce.server_run())
+FROM sendonce.schema_version;
+
 -- name: claim
 CALL sendonce.worker_claim(%(worker)s, gen_random_uuid(), '{}', true, 100, 0, NULL, NULL);

@@ -5,14 +5,25 @@ from typing import Annotated
 
 import typer
 
-from ...connectors.connector import discard_connector, ensure_connector, stop_streaming
+from ...connectors.connector import (
+    discard_connector,
+    ensure_connector,
+    reads_elsewhere,
+    stop_streaming,
+)
 from ...connectors.publication import require_logical_wal
 from ...connectors.settings import ConnectorSettings
 from ...connectors.slot import slot_status
 from ...operations.attachment_store import mark_store
 from ...operations.doctor.replication import check_unused_slot
 from ...operations.printouts import connector_printout, sql_printout, topics_printout
-from ...operations.restore import doubt_restored_mail, require_empty_group
+from ...operations.restore import (
+    count_suspects,
+    doubt_restored_mail,
+    release_held_mail,
+    require_empty_group,
+)
+from ...operations.status import HELD_MAIL, HOW_TO_RELEASE
 from ...store import schema
 from ...store.connection import Connection
 from ...store.errors import OperatorError
@@ -39,16 +50,23 @@ PrintOption = Annotated[
 ]
 AfterRestore = Annotated[
     bool,
-    typer.Option("--after-restore", help="Make a restored backup safe, before workers start."),
+    typer.Option("--after-restore", help="Put in doubt what may have gone since the backup."),
+]
+NothingLost = Annotated[
+    bool,
+    typer.Option("--nothing-lost", help="Let held mail go: the database has every commit."),
 ]
 
 
 def setup(
-    part: PrintOption = None, after_restore: AfterRestore = False, actor: Actor = None
+    part: PrintOption = None,
+    after_restore: AfterRestore = False,
+    nothing_lost: NothingLost = False,
+    actor: Actor = None,
 ) -> None:
     """Run it again after an upgrade or a change of settings, or to repair the connector."""
-    if part and after_restore:
-        raise OperatorError("--print changes nothing, so it cannot go with --after-restore.")
+    if sum(map(bool, (part, after_restore, nothing_lost))) > 1:
+        raise OperatorError("Give only one of --print, --after-restore and --nothing-lost.")
     if part:
         typer.echo(_printout(part).encode())
         return
@@ -67,6 +85,11 @@ def setup(
     with schema.open_installation(settings) as connection:
         if after_restore:
             _recover(settings, connection, decided_by(actor, None).actor)
+        elif nothing_lost:
+            released = release_held_mail(connection, decided_by(actor, None).actor)
+            say(f"Held mail  {'goes on' if released else 'there is none'}")
+        elif held := count_suspects(connection):
+            say(f"Warning    {HELD_MAIL}: {held:,}. {HOW_TO_RELEASE}", "bold yellow")
         if settings.kafka:
             _set_up_stream(settings, settings.kafka, connection)
             return
@@ -103,7 +126,8 @@ def _recover(settings: Settings, connection: Connection, actor: str) -> None:
         advice = f"have the connector's owner reset its offsets and drop the slot {names.slot}"
         say(f"Warning    no `connect_url` is set: {advice}", "bold yellow")
         return
-    require_empty_group(kafka, names)
+    if reads_elsewhere(kafka, settings):
+        require_empty_group(kafka, names)
     if former := discard_connector(kafka, settings, connection):
         say(f"Warning    if {former} still runs, drop the slot {names.slot} there", "bold yellow")
 

@@ -6,7 +6,14 @@ import typer
 
 from ...connectors.slot import SlotStatus, in_megabytes
 from ...operations.durations import spoken
-from ...operations.status import Status, count_group, read_status, slot_state
+from ...operations.status import (
+    HELD_MAIL,
+    HOW_TO_RELEASE,
+    Status,
+    count_group,
+    read_status,
+    slot_state,
+)
 from ...operations.tenants import DEFAULTS
 from ...store.errors import OperatorError
 from ..output import AsJson, counted, print_fields, report, say
@@ -68,6 +75,8 @@ def _print(state: Status) -> None:
     )
     if state.slot and slot_state(state.slot) != "active":
         say("Nothing reads the replication slot. Run `sendonce doctor`.", style="bold red")
+    if state.held_mail:
+        say(f"{HELD_MAIL}: {state.held_mail:,}. {HOW_TO_RELEASE}", style="bold red")
     for pause in state.pauses:
         scope = f" for {pause['sender_domain']}" if pause["sender_domain"] else ""
         say(f"Provider {pause['provider']} is paused{scope}: {pause['reason']}", style="bold red")

@@ -44,7 +44,10 @@ def worker() -> None:
     monitoring = Monitoring(settings) if settings.monitoring_port else None
     try:
         uvloop.run(_work(settings, monitoring))
-    except Exception:
+    except* OperatorError as refusals:
+        log.error("worker.failed", error=str(refusals.exceptions[0]))
+        raise typer.Exit(1) from None
+    except* Exception:
         log.exception("worker.failed")
         raise typer.Exit(1) from None
 

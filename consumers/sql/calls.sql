@@ -1,3 +1,6 @@
+-- name: join
+CALL sendonce.worker_join(%(worker)s::jsonb, %(remembered)s::jsonb, NULL);
+
 -- name: claim
 CALL sendonce.worker_claim(
     %(worker)s::jsonb, %(token)s::uuid, %(offered)s::uuid[], %(recover)s,
@@ -13,7 +16,7 @@ SELECT * FROM sendonce.contents_of(%(ids)s::uuid[]);
 CALL sendonce.worker_start(%(worker)s::jsonb, %(prepared)s::jsonb, NULL);
 
 -- name: record
-CALL sendonce.worker_record(%(results)s::json, NULL);
+CALL sendonce.worker_record(%(worker)s::jsonb, %(number)s::bigint, %(results)s::json, NULL);
 
 -- name: release
 CALL sendonce.worker_release(%(token)s::uuid);

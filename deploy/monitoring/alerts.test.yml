@@ -15,6 +15,19 @@ tests:
         eval_time: 3m
         exp_samples: [{labels: '{alertname="SendonceNoWorkerReports"}', value: 1}]
 
+  - name: Mail is held after a restore, until an operator decides
+    interval: 1m
+    input_series:
+      - series: 'sendonce_status_up{installation="shop"}'
+        values: 1x10
+      - series: 'sendonce_held_mail{installation="shop"}'
+        values: 0 40 40 40 0 0
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 3m
+        exp_samples: [{labels: '{alertname="SendonceMailHeld"}', value: 1}]
+      - {expr: *firing, eval_time: 5m, exp_samples: []}
+
   - name: One of two installations goes silent
     interval: 1m
     input_series:

@@ -32,6 +32,14 @@ groups:
           summary: No worker of {{ $labels.installation }} sweeps, so nothing is retried.
           runbook: docs/monitoring.md#sendoncesweepstopped
 
+      - alert: SendonceMailHeld
+        expr: max by (installation) (sendonce_held_mail) > 0
+        for: 1m
+        labels: {severity: page}
+        annotations:
+          summary: The database was restored or replaced, and mail waits for a decision.
+          runbook: docs/monitoring.md#sendoncemailheld
+
       - alert: SendonceWorkerNotReady
         expr: sendonce_worker_ready == 0
         for: 10m

@@ -8,7 +8,7 @@ from ...consumers.providers.registry import open_provider
 from ...consumers.providers.settings import ProviderSettings
 from ...consumers.settings import DeliverySettings
 from ...store.connection import Connection
-from ..status import read_status
+from ..status import HELD_MAIL, HOW_TO_RELEASE, read_status
 from .findings import Finding, failure, ok, warning
 
 _START_ONE = "Start one with `sendonce worker`."
@@ -22,6 +22,8 @@ def check_workers(connection: Connection) -> Iterator[Finding]:
         yield failure("workers", f"None is running, and mail is waiting: {waiting:,}.", _START_ONE)
     else:
         yield warning("workers", "None is running.", _START_ONE)
+    if status.held_mail:
+        yield failure("workers", f"{HELD_MAIL}: {status.held_mail:,}.", HOW_TO_RELEASE)
     for pause in status.pauses:
         detail = f"They have paused {pause['provider']}: {pause['reason']}."
         fix = "Remove the cause and it resumes. After `sendonce pause`, run `sendonce resume`."

@@ -1,24 +1,21 @@
+-- name: notice
+SELECT sendonce.notice_change();
+
+-- name: suspects
+SELECT count(*) FROM sendonce.suspects;
+
+-- name: loss
+SELECT EXISTS (SELECT FROM sendonce.setback WHERE loss_seen_by IS NOT NULL) AS is_seen;
+
+-- name: declare_loss
+SELECT sendonce.declare_loss(%(actor)s);
+
+-- name: work_off
+SELECT sendonce.work_off_setback(%(worker)s, %(batch)s) AS counts;
+
+-- name: nothing_lost
+SELECT sendonce.end_setback('database.nothing_lost', %(actor)s) AS ended;
+
 -- name: last_sweep
 SELECT max(swept_at) AS at, date_part('epoch', sendonce.clock() - max(swept_at)) AS seconds_ago
 FROM sendonce.workers;
-
--- name: batches
--- Each branch has an index, so the history is not read. A batch stays text, which is compact.
-WITH unsettled AS (
-    SELECT id FROM sendonce.notifications WHERE place = 'new'
-    UNION ALL
-    SELECT id FROM sendonce.notifications WHERE place = 'timer'
-    UNION ALL
-    SELECT id FROM sendonce.notifications WHERE place = 'lane'
-    UNION ALL
-    SELECT id FROM sendonce.notifications WHERE state = 'quarantined' AND closed_at IS NOT NULL
-)
-SELECT array_agg(id)::text AS ids
-FROM (SELECT id, row_number() OVER () AS number FROM unsettled) AS numbered
-GROUP BY (number - 1) / %(size)s;
-
--- name: doubt
-SELECT sendonce.doubt_restored_mail(%(ids)s::uuid[], %(worker)s, %(actor)s) AS counts;
-
--- name: finish
-SELECT sendonce.finish_restore(%(counts)s, %(actor)s);

@@ -76,11 +76,15 @@ places AS (
         'lane',
         priority,
         count,
-        CASE WHEN NOT is_open THEN 0 WHEN at_its_rate THEN least(count, claim_room) ELSE count END,
+        CASE
+            WHEN is_open IS NOT TRUE THEN 0
+            WHEN at_its_rate THEN least(count, claim_room)
+            ELSE count
+        END,
         CASE WHEN is_open THEN greatest(oldest, CASE WHEN at_its_rate THEN ready_at END) END,
         oldest
     FROM lanes
-    JOIN (
+    RIGHT JOIN (  -- Mail that is held after a restore has no lane.
         SELECT lane_id AS id, count(*) AS count, min(due_at) AS oldest
         FROM sendonce.notifications
         WHERE place = 'lane'
@@ -154,6 +158,9 @@ ORDER BY provider, sender_domain;
 
 -- name: paused_tenants
 SELECT name FROM sendonce.tenants WHERE paused ORDER BY name;
+
+-- name: held_mail
+SELECT count(*) FROM sendonce.suspects WHERE held;
 
 -- name: group
 SELECT state, count(*) AS count

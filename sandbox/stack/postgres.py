@@ -35,6 +35,7 @@ INITDB_OPTIONS = (
     "--locale=C",
     "--no-sync",
 )
+REPLICA_OPTIONS = ("--write-recovery-conf", "--checkpoint=fast", "--no-sync")
 
 
 class Postgres(Service):
@@ -42,10 +43,13 @@ class Postgres(Service):
 
     label = "postgres"
 
-    def __init__(self, settings: dict[str, str] | None = None) -> None:
+    def __init__(
+        self, settings: dict[str, str] | None = None, replica_of: "Postgres | None" = None
+    ) -> None:
         super().__init__()
         self.port = free_port()
-        self._password = secrets.token_hex(16)
+        self._primary = replica_of
+        self._password: str = replica_of._password if replica_of else secrets.token_hex(16)
         self._settings = SETTINGS | {"port": str(self.port)} | (settings or {})
         self.url = self._url_of("postgres")
 
@@ -85,8 +89,12 @@ class Postgres(Service):
         env = {name: value for name, value in os.environ.items() if not name.startswith("PG")}
         env["LC_ALL"] = "C"
 
-        initdb = [programs / "initdb", *INITDB_OPTIONS, f"--pwfile={password_file}", data]
-        Process("initdb", initdb, env, directory=directory, user=user).run()
+        fill = [programs / "initdb", *INITDB_OPTIONS, f"--pwfile={password_file}"]
+        if self._primary:
+            fill = [programs / "pg_basebackup", *REPLICA_OPTIONS, f"--dbname={self._primary.url}"]
+        Process(
+            "Making the data folder", [*fill, "-D", data], env, directory=directory, user=user
+        ).run()
         options = [f"--{name}={value}" for name, value in self._settings.items()]
         return Process(
             "Postgres",

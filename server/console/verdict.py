@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ...operations.durations import spoken
-from ...operations.status import Status
+from ...operations.status import HELD_MAIL, HOW_TO_RELEASE, Status
 from ...operations.tenants import DEFAULTS
 from ...operations.trends import Retries
 from .rendering import link
@@ -42,6 +42,8 @@ def _stoppages(status: Status) -> Iterator[Concern]:
     if not status.workers["alive"]:
         advice = "Start one with `sendonce worker`. Queued mail is kept until then."
         yield Concern("failed", "No mail is going out: no worker is running", advice)
+    if status.held_mail:
+        yield Concern("failed", HELD_MAIL, HOW_TO_RELEASE)
     if DEFAULTS in status.paused_tenants:
         url = link("/resume", tenant=DEFAULTS)
         yield Concern("failed", "All tenants are paused", "No mail is going out.", "Resume", url)

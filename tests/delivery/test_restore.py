@@ -69,7 +69,6 @@ def test_a_dump_taken_mid_run_doubles_nothing(
     recover(copy, successor)
     assert copy.events(leased[0]) == timeline
     assert timeline[2:4] == ["attempt.finished", "message.restored"]
-    assert copy.db.execute("SELECT FROM sendonce.lanes").rowcount == 0
 
     copy.set_tenant("slow", paused=False)
     copy.pass_time(successor, steps=2, seconds=1)
@@ -131,3 +130,44 @@ def test_a_backlog_of_several_batches_is_covered(worker, records):
     records.enqueue()
     assert recover(records, worker)["closed"] == 2001
     assert records.states() == {"quarantined": 2001}
+
+
+@pytest.mark.parametrize(("hours", "state"), [(1, "accepted"), (48, "queued")])
+def test_with_no_command_only_what_its_key_protects_is_repeated(
+    worker, make_worker, records, provider, database_url, restored, sent, hours, state
+):
+    worker.sweep()
+    mails = records.enqueue_many(5)
+    backup = dump(database_url)
+    worker.run()
+
+    provider.advance_clock(hours * 3600)
+    url, copy = restored(backup, hours=hours)
+    fresh = copy.enqueue("fresh")
+    copy.pass_time(make_worker(url=url), steps=3, seconds=15)
+    assert sent() == sorted([*mails, fresh])
+    assert {copy.status(mail)["state"] for mail in mails} == {state}
+
+
+@pytest.mark.parametrize("gap", ["memory_too_short", "a_worker_that_nobody_awaits"])
+def test_a_witness_that_cannot_account_for_everything_does_not_release_mail(
+    worker, make_worker, records, database_url, restored, sent, monkeypatch, gap
+):
+    monkeypatch.setattr(ResendProvider, "key_window_seconds", 0)
+    witness = make_worker()
+    witness.sweep()
+    mails = records.enqueue_many(5)
+    backup = dump(database_url)
+    if gap == "memory_too_short":
+        monkeypatch.setattr("sendonce.consumers.witness.BYTES_REMEMBERED", 1)
+        witness.run()
+    else:
+        worker.run()
+        records.advance_clock(minutes=1)
+        witness.sweep()
+
+    url, copy = restored(backup, minutes=2)
+    witness.move_to(url)
+    copy.pass_time(witness, steps=2, seconds=1)
+    assert copy.states() == {"quarantined": 5}
+    assert sent() == sorted(mails)

@@ -86,6 +86,11 @@ class Worker:
 
         self.wait(store())
 
+    def move_to(self, database_url):
+        """As if the database's address now led to another server."""
+        self.wait(self.database.close())
+        self.database.__init__(SecretStr(database_url))
+
     def close(self):
         self.wait(self.sender.close())
         self.wait(self.database.close())

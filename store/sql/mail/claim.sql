@@ -131,7 +131,7 @@ BEGIN
         RETURN '{"handouts": [], "missing": [], "recovered": false, "next_turn": null}'
             || jsonb_build_object('again', offered);
     END IF;
-    PERFORM require_own_release(worker);
+    PERFORM require_own_release(worker), require_joined(worker);
 
     -- The cast keeps the planner on the primary key and off the index of all new mail.
     streamed := ARRAY(

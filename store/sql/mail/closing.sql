@@ -162,7 +162,7 @@ BEGIN
     FROM judged;
 
     PERFORM close_mail(closings);
-    RETURN coalesce(wanted, '{}');
+    RETURN beyond_suspicion(coalesce(wanted, '{}'));
 END $$;
 
 -- A Kafka record that names no notification is dead-lettered by its coordinates, once.

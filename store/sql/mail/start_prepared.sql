@@ -152,7 +152,7 @@ DECLARE
     starts permit[];
     handouts handout[];
 BEGIN
-    PERFORM require_own_release(worker);
+    PERFORM require_own_release(worker), require_joined(worker);
     mail := ARRAY(
         SELECT n
         FROM notifications AS n

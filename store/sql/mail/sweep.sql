@@ -164,9 +164,10 @@ BEGIN
     INSERT INTO workers VALUES (worker ->> 'name', moment, fingerprints(worker))
     ON CONFLICT (name) DO UPDATE SET swept_at = moment, fingerprints = excluded.fingerprints;
 
+    -- Late, since a worker that comes back and misses its row takes that for a loss of commits.
     DELETE FROM workers
     WHERE name IN (
-        SELECT name FROM workers WHERE swept_at < moment - '1 hour'::interval FOR UPDATE SKIP LOCKED
+        SELECT name FROM workers WHERE swept_at < moment - '7 days'::interval FOR UPDATE SKIP LOCKED
     );
     -- No mail has needed a probe for a while, so the next one may as well find out afresh.
     DELETE FROM provider_troubles
@@ -189,11 +190,13 @@ DECLARE
     scan_seconds CONSTANT float8 := date_part('epoch', clock() - moment);
     most integer;
 BEGIN
-    PERFORM require_own_release(worker);
-    most := greatest(sweep_cancellations(batch), sweep_deadlines(worker, batch, moment));
+    PERFORM require_own_release(worker), require_joined(worker);
+    most := sweep_setback(worker, batch, moment);
+    most := greatest(most, sweep_cancellations(batch), sweep_deadlines(worker, batch, moment));
     most := greatest(most, sweep_timers(worker, batch, moment));
     PERFORM report_for_duty(worker, moment);
     RETURN jsonb_build_object(
+        'sighting', sighting(),
         'more', most >= batch,
         'overdue', overdue,
         'scan_seconds', scan_seconds,

@@ -2,6 +2,15 @@
 -- worker that freezes mid-reply holds no lock. Each also sets its own isolation level, since the
 -- application's database may default to a stricter one and PgBouncer keeps no session settings.
 
+CREATE PROCEDURE worker_join(worker jsonb, remembered jsonb, OUT answer jsonb)
+LANGUAGE plpgsql AS $$
+BEGIN
+    COMMIT;
+    SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+    answer := sendonce.join_database(worker, remembered);
+    COMMIT;
+END $$;
+
 CREATE PROCEDURE worker_claim(
     worker jsonb,
     token uuid,
@@ -32,12 +41,14 @@ BEGIN
     COMMIT;
 END $$;
 
-CREATE PROCEDURE worker_record(results json, OUT answer jsonb)
+CREATE PROCEDURE worker_record(worker jsonb, number bigint, results json, OUT answer jsonb)
 LANGUAGE plpgsql AS $$
 BEGIN
     COMMIT;
     SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
-    answer := to_jsonb(sendonce.record_results(
+    answer := to_jsonb(sendonce.record_group(
+        worker,
+        number,
         ARRAY(SELECT result FROM json_populate_recordset(NULL::sendonce.result, results) AS result)
     ));
     COMMIT;

@@ -36,7 +36,8 @@ CREATE TABLE activity (
 CREATE TABLE workers (
     name         text PRIMARY KEY,
     swept_at     timestamptz NOT NULL,
-    fingerprints text[] NOT NULL
+    fingerprints text[] NOT NULL,
+    recorded     bigint NOT NULL DEFAULT 0  -- the number of its last group of results
 ) WITH (fillfactor = 50);
 
 -- How far retention has come through `notifications_closed`, for each class and final state.

@@ -1,0 +1,198 @@
+-- What becomes of mail that may have gone out in a past that the database has lost.
+
+-- Where a notification may have gone, and until when repeating it there is safe.
+CREATE TYPE suspicion AS (
+    id uuid, provider text, fingerprint text, key_expires_at timestamptz, unsafe_because text
+);
+
+-- `known` are the credentials that every worker held. During a rotation some did not, and mail may
+-- have gone out under either key.
+CREATE FUNCTION suspicions(mail notifications[], worker jsonb, known text[]) RETURNS suspicion[]
+LANGUAGE plpgsql AS $$
+DECLARE
+    moment CONSTANT timestamptz := clock();
+    gates CONSTANT gate[] := gates(worker, moment);
+    default_route CONSTANT text[] := ARRAY(SELECT provider FROM unnest(gates) WHERE is_default);
+BEGIN
+    RETURN ARRAY(
+        SELECT (
+            n.id,
+            way.route[1],
+            CASE WHEN n.in_doubt THEN n.fingerprint ELSE gate.fingerprint END,
+            CASE
+                WHEN unsafe.because IS NULL THEN n.created_at + gate.key_window
+                ELSE least(n.created_at, moment)
+            END,
+            unsafe.because
+        )::suspicion
+        FROM unnest(mail) AS n
+        CROSS JOIN route_in_force(route_of(n), n.tenant) AS in_force
+        CROSS JOIN coalesce(in_force.route, default_route) AS way (route)
+        LEFT JOIN unnest(gates) AS gate ON gate.provider = way.route[1]
+        CROSS JOIN LATERAL (
+            SELECT CASE
+                WHEN cardinality(way.route) > 1 THEN 'several_providers'
+                WHEN gate.key_window = '0' THEN 'provider_without_keys'
+                WHEN gate.fingerprint IS NULL
+                    OR gate.fingerprint <> ALL (known)
+                    OR n.in_doubt AND n.fingerprint <> gate.fingerprint
+                    THEN 'unknown_credential'
+            END
+        ) AS unsafe (because)
+    );
+END $$;
+
+-- Ends any lease, and leaves open mail to the sweep. The caller holds the locks.
+CREATE FUNCTION put_in_doubt(suspicions suspicion[], actor text) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    moment CONSTANT timestamptz := clock();
+BEGIN
+    INSERT INTO evidence (at, notification_id, event, detail)
+    SELECT moment, n.id, 'attempt.finished', jsonb_build_object(
+        'attempt_id', n.attempt_id, 'outcome', 'unknown', 'reason', 'database_restored'
+    )
+    FROM unnest(suspicions) AS suspicion
+    JOIN notifications AS n ON by_key(n.id, suspicion.id)
+    WHERE n.attempt_id IS NOT NULL;
+
+    WITH marked AS (
+        UPDATE notifications AS n
+        SET in_doubt = true,
+            risk_accepted = false,
+            provider = suspicion.provider,
+            fingerprint = suspicion.fingerprint,
+            key_expires_at = least(
+                suspicion.key_expires_at, CASE WHEN n.in_doubt THEN n.key_expires_at END
+            ),
+            state = CASE n.state WHEN 'attempting' THEN 'queued' ELSE n.state END,
+            place = CASE WHEN n.place IS NOT NULL THEN 'timer'::place END,
+            due_at = CASE n.state WHEN 'attempting' THEN moment ELSE n.due_at END,
+            lane_id = NULL,
+            claim_token = NULL,
+            attempt_id = NULL
+        FROM unnest(suspicions) AS suspicion
+        WHERE by_key(n.id, suspicion.id) AND n.state <> 'accepted' AND (
+            NOT n.in_doubt
+            OR n.risk_accepted
+            OR n.key_expires_at > suspicion.key_expires_at
+            OR n.claim_token IS NOT NULL
+            OR n.place <> 'timer'
+        )
+        RETURNING n.id, n.provider, n.fingerprint, n.key_expires_at, suspicion.unsafe_because
+    )
+    INSERT INTO evidence (at, notification_id, event, detail)
+    SELECT moment, id, 'message.restored', jsonb_strip_nulls(jsonb_build_object(
+        'actor', actor,
+        'in_doubt', true,
+        'provider', provider,
+        'fingerprint', fingerprint,
+        'key_expires_at', key_expires_at,
+        'unsafe_because', unsafe_because
+    ))
+    FROM marked;
+END $$;
+
+-- Held mail is due and in no lane, so no claim comes across it.
+CREATE FUNCTION hold(ids uuid[], why text) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE notifications
+    SET state = 'queued',
+        place = 'lane',
+        lane_id = NULL,
+        claim_token = NULL,
+        due_at = least(due_at, clock()),
+        reason = coalesce(why, reason)
+    WHERE id = ANY (ids) AND closed_at IS NULL AND attempt_id IS NULL;
+END $$;
+
+CREATE FUNCTION release_held_mail(batch integer) RETURNS integer
+LANGUAGE plpgsql AS $$
+DECLARE
+    ids CONSTANT uuid[] := ARRAY(
+        SELECT id FROM notifications WHERE place = 'lane' AND lane_id IS NULL
+        ORDER BY lane_id, due_at
+        LIMIT batch
+        FOR NO KEY UPDATE SKIP LOCKED
+    );
+BEGIN
+    UPDATE notifications SET place = 'timer', reason = nullif(reason, 'database_changed')
+    WHERE id = ANY (ids);
+    RETURN cardinality(ids);
+END $$;
+
+-- Sets aside whatever a setback keeps from being attempted as it is, and returns the rest.
+CREATE FUNCTION beyond_suspicion(mail notifications[]) RETURNS notifications[]
+LANGUAGE plpgsql AS $$
+DECLARE
+    ids uuid[];
+    suspected uuid[];
+    forgotten suspicion[];
+BEGIN
+    IF NOT EXISTS (SELECT FROM setback) AND NOT EXISTS (SELECT FROM forgotten_mail) THEN
+        RETURN mail;
+    END IF;
+    ids := ARRAY(SELECT id FROM unnest(mail));
+
+    WITH remembered AS (DELETE FROM forgotten_mail WHERE id = ANY (ids) RETURNING *)
+    SELECT array_agg((id, provider, fingerprint, key_expires_at, NULL)::suspicion) INTO forgotten
+    FROM remembered;
+    PERFORM put_in_doubt(forgotten, 'worker');
+
+    suspected := ARRAY(SELECT id FROM suspects WHERE id = ANY (ids));
+    PERFORM hold(suspected, NULL);
+    RETURN ARRAY(
+        SELECT n
+        FROM unnest(mail) AS n
+        WHERE id <> ALL (suspected || ARRAY(SELECT id FROM unnest(forgotten)))
+    );
+END $$;
+
+-- Judges one batch. Mail that its key protects is put in doubt, and goes on. The rest is held, or,
+-- once a loss is certain, put in doubt too, which makes dead letters of it.
+-- Returns how many were `examined`, are left to `retry`, were `closed`, and were `dead_letters`.
+CREATE FUNCTION examine_suspects(known setback, worker jsonb, batch integer) RETURNS jsonb
+LANGUAGE plpgsql AS $$
+DECLARE
+    is_lost CONSTANT boolean := known.loss_seen_by IS NOT NULL;
+    ids CONSTANT uuid[] := ARRAY(SELECT id FROM suspects WHERE held <= is_lost LIMIT batch);
+    mail CONSTANT notifications[] := ARRAY(
+        SELECT n
+        FROM notifications AS n
+        WHERE id = ANY (ids) AND state::text IN ('queued', 'attempting', 'quarantined')
+        ORDER BY id
+        FOR NO KEY UPDATE
+    );
+    doubted CONSTANT suspicion[] := ARRAY(
+        SELECT suspicion
+        FROM unnest(suspicions(mail, worker, known.fingerprints)) AS suspicion
+        WHERE is_lost OR (
+            key_expires_at > clock() AND id IN (SELECT id FROM unnest(mail) WHERE closed_at IS NULL)
+        )
+    );
+    unsafe CONSTANT uuid[] := ARRAY(
+        SELECT id FROM unnest(mail) EXCEPT SELECT id FROM unnest(doubted)
+    );
+    open_mail notifications[];
+    retried integer;
+BEGIN
+    UPDATE suspects SET held = true WHERE id = ANY (unsafe);
+    PERFORM hold(unsafe, 'database_changed');
+    DELETE FROM suspects WHERE id = ANY (ids) AND id <> ALL (unsafe);
+
+    PERFORM put_in_doubt(doubted, coalesce(known.loss_seen_by, 'worker'));
+    open_mail := ARRAY(
+        SELECT n
+        FROM unnest(doubted) AS suspicion
+        JOIN notifications AS n ON by_key(n.id, suspicion.id)
+        WHERE n.state::text = 'queued'
+    );
+    retried := cardinality(still_wanted(open_mail, worker));
+    RETURN jsonb_build_object(
+        'examined', cardinality(ids),
+        'retry', retried,
+        'closed', cardinality(open_mail) - retried,
+        'dead_letters', cardinality(doubted) - cardinality(open_mail)
+    );
+END $$;
