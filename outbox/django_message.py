@@ -15,27 +15,38 @@ from .django_options import HEADER_PREFIX
 from .mailboxes import bare_address
 from .message import Attachment, Email
 
-_ADDRESS_HEADERS = ("from", "to", "cc", "reply-to")
+ADDRESS_HEADERS = ("from", "to", "cc", "reply-to")
 _BODIES = {"text/plain": "text", "text/html": "html"}
 
 
-def emails_of(message: EmailMessage) -> list[Email]:
+def emails_of(
+    message: EmailMessage, template: str | None, data: dict[str, Any] | None
+) -> list[Email]:
     """One Email, or one for each recipient of a message that has only bcc."""
     if type(message).message is not EmailMessage.message:
         raise ValueError(
             f"{type(message).__name__} builds its own MIME in message(), which sendonce cannot "
             "carry. Use the body, alternatives, attachments and headers."
         )
-    headers = {name: _header_text(value) for name, value in message.extra_headers.items()}
+    listed = _entries([*message.to, *message.cc, *message.bcc])
+    if set(map(address_of, _entries(message.recipients()))) != set(map(address_of, listed)):
+        raise ValueError(
+            f"{type(message).__name__}.recipients() gives other addresses than to, cc and bcc, "
+            "which are all that sendonce sends to. Change those instead."
+        )
+    if message.from_email is None:
+        raise ValueError("A message needs from_email: a template holds no sender.")
+    headers = {name: header_text(value) for name, value in message.extra_headers.items()}
     overrides = {name.lower(): value for name, value in headers.items()}
-    reply_to = _split(overrides["reply-to"]) if "reply-to" in overrides else message.reply_to
+    reply_to = (
+        split_mailboxes(overrides["reply-to"]) if "reply-to" in overrides else message.reply_to
+    )
     shared: dict[str, Any] = {
         "sender": overrides.get("from", force_str(message.from_email)),
         "reply_to": _entries(reply_to) or None,
-        "subject": force_str(message.subject),
         "headers": {name: value for name, value in headers.items() if _is_custom(name)} or None,
         "attachments": [_attachment(given) for given in message.attachments] or None,
-        **_bodies(message),
+        **_content(message, template, data),
     }
     to = _as_shown(_entries(message.to), "To", overrides.get("to"))
     cc = _as_shown(_entries(message.cc), "Cc", overrides.get("cc"))
@@ -44,23 +55,23 @@ def emails_of(message: EmailMessage) -> list[Email]:
     if not to:
         to, cc = cc, []
     if not to:
-        return [Email(to=entry, **shared) for entry in {_address(e): e for e in bcc}.values()]
+        return [Email(to=entry, **shared) for entry in {address_of(e): e for e in bcc}.values()]
     return [Email(to=to, cc=cc or None, bcc=bcc or None, **shared)]
 
 
-def _header_text(value: Any) -> str:
+def header_text(value: Any) -> str:
     return format_datetime(value) if isinstance(value, datetime) else force_str(value)
 
 
 def _is_custom(header: str) -> bool:
-    return header.lower() not in _ADDRESS_HEADERS and not header.lower().startswith(HEADER_PREFIX)
+    return header.lower() not in ADDRESS_HEADERS and not header.lower().startswith(HEADER_PREFIX)
 
 
 def _entries(given: list[Any]) -> list[str]:
     return [force_str(entry) for entry in given if entry]
 
 
-def _address(entry: str) -> str:
+def address_of(entry: str) -> str:
     return bare_address(entry).lower()
 
 
@@ -72,7 +83,7 @@ def _named(name: str, address: str) -> str:
     return f'"{quote(name)}" <{address}>' if name else address
 
 
-def _split(header: str) -> list[str]:
+def split_mailboxes(header: str) -> list[str]:
     """What does not read as several addresses stays as typed, for the worker to judge."""
     mailboxes = _mailboxes(header)
     if len(mailboxes) > 1 and len(mailboxes) == len(getaddresses([header])):
@@ -87,13 +98,27 @@ def _as_shown(entries: list[str], field: str, header: str | None) -> list[str]:
     shown = _mailboxes(header)
     # By whole words, since a mistyped address does not parse.
     words = set(re.split(r"[\s<>,;:]+", header.lower()))
-    if len(shown) > len(entries) or any(not words >= set(_address(e).split()) for e in entries):
+    if len(shown) > len(entries) or any(not words >= set(address_of(e).split()) for e in entries):
         raise ValueError(
             f"The {field} header lists other addresses than {field.lower()}, and sendonce shows "
             f"exactly those it sends to. Remove the header, and hide recipients with bcc."
         )
     names = {address.lower(): name for name, address in shown}
     return [_named(names.get(entry.strip().lower(), ""), entry.strip()) for entry in entries]
+
+
+def _content(
+    message: EmailMessage, template: str | None, data: dict[str, Any] | None
+) -> dict[str, Any]:
+    if template is None:
+        return {"subject": force_str(message.subject or ""), **_bodies(message)}
+    if message.subject or any(_bodies(message).values()):
+        raise ValueError("With template_id, the subject and bodies are the template's. Give none.")
+    return {"template": template, "data": data}
+
+
+def body_text(message: EmailMessage, content: Any) -> str:
+    return force_str(content, message.encoding or settings.DEFAULT_CHARSET)
 
 
 def _bodies(message: EmailMessage) -> dict[str, str]:
@@ -108,7 +133,7 @@ def _bodies(message: EmailMessage) -> dict[str, str]:
                 "sendonce carries one text/plain and one text/html body, and cannot add this "
                 f"{content_type} one. Attach it as a file."
             )
-        bodies[field] = force_str(content, message.encoding or settings.DEFAULT_CHARSET)
+        bodies[field] = body_text(message, content)
     return bodies
 
 

@@ -14,7 +14,12 @@ OPTIONS = (*_NAMES, *_TIMES, "expires_in")
 
 
 def options_of(message: EmailMessage, defaults: Mapping[str, Any]) -> dict[str, Any]:
-    return _read(defaults) | _read(_in_headers(message))
+    options = _read(defaults) | _read(_in_headers(message))
+    if options.keys() >= set(_TIMES):
+        send_at, expires_at = (options[name].timestamp() for name in _TIMES)
+        if expires_at <= send_at:
+            raise ValueError("The mail would expire before its send_at. Give it a later expiry.")
+    return options
 
 
 def _in_headers(message: EmailMessage) -> dict[str, Any]:

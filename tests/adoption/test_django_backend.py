@@ -150,6 +150,10 @@ def test_what_cannot_be_carried_is_refused_with_its_batch(db):
     class Signed(EmailMessage):
         def message(self): ...
 
+    class Redirected(EmailMessage):
+        def recipients(self):
+            return [SAM]
+
     refusals = {
         "text/calendar": message(alternatives=[("BEGIN:VCALENDAR", "text/calendar")]),
         "this text/plain": message(alternatives=[("Again", "text/plain")]),
@@ -163,6 +167,7 @@ def test_what_cannot_be_carried_is_refused_with_its_batch(db):
         "seconds": message(headers={"X-Sendonce-Expires-In": "soon"}),
         "names one mail": message(to=[], bcc=[KIM, SAM], headers={"X-Sendonce-Key": "k"}),
         "its own MIME": Signed(to=[KIM]),
+        "gives other addresses": Redirected(to=[KIM]),
     }
     for cause, refused in refusals.items():
         with pytest.raises(ValueError, match=cause):

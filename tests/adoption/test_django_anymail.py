@@ -1,0 +1,174 @@
+"""Whatever a message asks of Anymail is honoured, or raises before anything is saved."""
+
+from datetime import UTC, date, datetime, timedelta
+
+import pytest
+from anymail.backends.base import BasePayload
+from anymail.message import AnymailMessage
+from django.core.mail import EmailMessage
+from django.test import override_settings
+from django.utils import timezone
+from django.utils.safestring import mark_safe
+from django.utils.translation import gettext_lazy
+
+from sendonce.outbox.django import EmailBackend
+from tests.adoption.test_django_backend import KIM, PNG, SAM, SHOP, connection, saved  # noqa: F401
+from tests.outbox.mail import rows
+
+NAMES = {KIM: {"name": "Kim"}, SAM: {"name": "Sam"}}
+FIELDS = {"subject": "Hi", "body": "Hello", "from_email": SHOP, "to": [KIM, SAM]}
+
+
+def message(**changes):
+    return AnymailMessage(**FIELDS | changes)
+
+
+def by_recipient(db):
+    return {", ".join(email["to"]): email for email in saved(db)}
+
+
+def test_each_recipient_gets_a_mail_of_their_own(installation, records, provider):
+    batch = message(
+        subject=gettext_lazy("For {{name}}"),
+        body="{{ name }} owes %recipient.sum% to {{ shop }}.",
+        alternatives=[("<p>{{ name }} {{ shop }}</p>", "text/html")],
+        to=[f"Kim <{KIM.upper()}>", SAM],
+        bcc=["audit@shop.example"],
+        headers={"X-Sendonce-Key": "bill:{{ sum }}", "list-unsubscribe": "<https://s.example>"},
+        merge_data={KIM: {"name": "<K> {{ sum }}", "sum": 0}, SAM: {"sum": 2, "unused": []}},
+        merge_global_data={"name": gettext_lazy("You"), "shop": mark_safe("<b>S</b>")},
+        merge_headers={SAM: {"List-Unsubscribe": "<https://s.example/{{ sum }}>"}},
+    )
+    assert [batch.send(), batch.send()] == [1, 1]
+
+    installation.start_worker()
+    records.wait_for_states(accepted=2)
+    kim, sam = sorted((mail.body for mail in provider.ledger(bodies=True)), key=lambda b: b["to"])
+    assert [len(kim["to"]), sam["to"]] == [1, [SAM]]
+    assert kim["bcc"] == sam["bcc"] == ["audit@shop.example"]
+    assert (kim["subject"], sam["subject"]) == ("For <K> {{ sum }}", "For You")
+    assert kim["text"] == "<K> {{ sum }} owes 0 to <b>S</b>."
+    assert kim["html"] == "<p>&lt;K&gt; {{ sum }} <b>S</b></p>"
+    assert kim["headers"]["list-unsubscribe"] == "<https://s.example>"
+    assert sam["headers"]["List-Unsubscribe"] == "<https://s.example/2>"
+    assert "list-unsubscribe" not in sam["headers"]
+
+
+@pytest.mark.parametrize("attribute", BasePayload.batch_attrs)
+def test_an_empty_attribute_on_a_plain_message_makes_a_batch(db, attribute):
+    plain = EmailMessage("Hi", "Hello", SHOP, [f"{KIM}, {SAM}", KIM])
+    setattr(plain, attribute, {})
+    assert plain.send() == 1
+    assert sorted(email["to"] for email in saved(db)) == [[KIM], [SAM]]
+
+
+def test_a_message_that_asks_for_nothing_is_one_mail_as_written(db):
+    one = message(body="{{ as typed }}", tags=[], metadata={}, merge_data=None, track_opens=None)
+    one.attach_inline_image(PNG, subtype="png")
+    one.send()
+    [email] = saved(db)
+    assert (email["to"], email["text"]) == ([KIM, SAM], "{{ as typed }}")
+    assert email["attachments"][0]["content_id"]
+
+
+def test_template_id_names_a_template(db, installation, records, provider):
+    db.execute("SELECT sendonce.push_template('hi', '{{ name }}', '{{ n + 1 }}', NULL, 't', NULL)")
+    fields = {"merge_data": NAMES, "merge_global_data": {"n": 1, "name": gettext_lazy("You")}}
+    to = [KIM, SAM, "ana@mail.example"]
+    message(subject=None, body=None, to=to, template_id="hi", **fields).send()
+    installation.start_worker()
+    records.wait_for_states(accepted=3)
+    sent = [(mail.to, mail.subject, mail.body["text"]) for mail in provider.ledger(bodies=True)]
+    assert sorted(sent) == [([to[2]], "You", "2"), ([KIM], "Kim", "2"), ([SAM], "Sam", "2")]
+
+
+def test_send_at_in_each_form(db):
+    midnight = datetime(2090, 1, 30, 15, tzinfo=UTC)  # in Tokyo
+    naive = datetime.fromisoformat("2090-01-31")
+    forms = [midnight, naive, date(2090, 1, 31), midnight.timestamp(), midnight.isoformat()]
+    with timezone.override("Asia/Tokyo"):
+        EmailBackend().send_messages([message(send_at=form) for form in forms])
+    assert [row["send_at"] for row in rows(db, "status")] == [midnight] * len(forms)
+
+
+def test_send_defaults_lie_under_the_message(db):
+    defaults = {
+        "bcc": ["audit@shop.example"],
+        "extra_headers": {"X-A": "default", "X-B": "default"},
+        "merge_data": {KIM: {"name": "Default", "n": 1}, "other@mail.example": {}},
+        "merge_global_data": {"n": 2},
+        "tags": ["shop"],
+    }
+    one = message(body="{{name}} {{n}}", headers={"x-b": "own"}, merge_data=NAMES, tags=None)
+    with override_settings(ANYMAIL={"SEND_DEFAULTS": defaults}):
+        one.send()
+        with pytest.raises(ValueError, match="tags"):
+            EmailMessage(**FIELDS).send()
+    with (
+        override_settings(ANYMAIL_SEND_DEFAULTS={"track_opens": True}),
+        pytest.raises(ValueError, match="track_opens"),
+    ):
+        message().send()
+    with pytest.raises(ValueError, match="metadata"):
+        EmailBackend(send_defaults={"metadata": {"a": 1}}).send_messages([message()])
+
+    mails = by_recipient(db)
+    assert {to: email["text"] for to, email in mails.items()} == {KIM: "Kim 1", SAM: "Sam 2"}
+    assert mails[KIM]["headers"] == {"X-A": "default", "x-b": "own"}
+    assert mails[KIM]["bcc"] == ["audit@shop.example"]
+
+
+def test_a_batch_whose_keys_name_other_mail_is_not_counted(db):
+    keys = {address: {"X-Sendonce-Key": address} for address in NAMES}
+    assert [message(body=body, merge_headers=keys).send() for body in "aab"] == [1, 1, 0]
+    assert len(saved(db)) == 2
+
+
+UNSUPPORTED = {
+    "tags": ["a"],
+    "metadata": {"a": 1},
+    "merge_metadata": {KIM: {"a": 1}},
+    "track_opens": True,
+    "track_clicks": False,
+    "envelope_sender": "bounces@shop.example",
+    "esp_extra": {"a": 1},
+}
+HONOURED = {"send_at", "template_id", "merge_data", "merge_global_data", "merge_headers"}
+OTHER_SYNTAX = [
+    *("{{#if name}}", "{{{name}}}", "{{ params.name }}", "{{var:name}}", "{% if a %}", "*|NAME|*"),
+    *("{$name}", "{name}", "-name-", ":name", "%name%", "[name]", "${name}", "%recipient_email%"),
+]
+
+
+def test_anymail_has_no_attribute_that_is_unknown_here():
+    assert {name for name, *_ in BasePayload.anymail_message_attrs} == {*UNSUPPORTED, *HONOURED}
+
+
+def test_what_cannot_be_honoured_is_refused_with_its_batch(db):
+    later = datetime.now(UTC) + timedelta(days=3)
+    merged = {"merge_data": NAMES}
+    refusals = [
+        *((f"Anymail's {name}", {name: value}) for name, value in UNSUPPORTED.items()),
+        *(("cannot fill", {"body": f"Hi {text},", **merged}) for text in OTHER_SYNTAX),
+        ("cannot fill", {"body": "Hi <name>", "merge_global_data": {"<name>": "Kim"}}),
+        ("in an address", {"reply_to": ["{{name}}@shop.example"], **merged}),
+        ("in an address", {"headers": {"From": "{{name}} <a@shop.example>"}, **merged}),
+        ("a file's name", {"attachments": [("{{name}}.txt", "a", "text/plain")], **merged}),
+        ("no value", {"subject": "{{name}}", "merge_data": {KIM: NAMES[KIM]}}),
+        ("no value", {"body": "{{name}}", "merge_global_data": {"name": None}}),
+        ("is a list", {"body": "{{name}}", "merge_global_data": {"name": ["a"]}}),
+        ("not in `to`", {"merge_headers": {"kim@mail.exampel": {"X-A": "1"}}}),
+        ("not in `to`", {"to": [], "cc": [KIM, SAM], **merged}),
+        ("two entries", {"merge_data": NAMES | {KIM.upper(): {}}}),
+        ("must be a dict", {"merge_data": {KIM: "Kim"}}),
+        ("To header", {"headers": {"To": f"{KIM}, {SAM}"}, **merged}),
+        ("in merge_headers", {"headers": {"X-Sendonce-Key": "k"}, **merged}),
+        ("the template's", {"template_id": "hi"}),
+        ("seconds since", {"send_at": later.timestamp() * 1000}),
+        ("not both", {"send_at": later, "headers": {"x-sendonce-send-at": later}}),
+        ("expire before", {"send_at": later, "headers": {"X-Sendonce-Expires-In": 60}}),
+    ]
+    for cause, changes in refusals:
+        with pytest.raises(ValueError, match=cause):
+            EmailBackend(fail_silently=True).send_messages([message(), message(**changes)])
+    assert not saved(db)
