@@ -58,6 +58,12 @@ def _is_ready(connection: Connection) -> bool:
     stamp = connection.execute(QUERIES["stamp"]).fetchone() if found["is_installed"] else None
     if stamp == {"namespace": None, "has_mail": False}:
         return False  # The application's migrations made it, and nothing has used it.
+    if stamp == {"namespace": None, "has_mail": True}:
+        raise OperatorError(
+            f"The database '{connection.info.dbname}' holds mail that was committed before the "
+            "test kit first ran there. It may be real, so nothing was changed. If a test saved "
+            "it, give every test that enqueues the sendonce fixture, and make the database anew."
+        )
     if stamp is None or stamp["namespace"] != _NAMESPACE:
         raise OperatorError(
             f"The database '{connection.info.dbname}' has a sendonce schema that the test kit did "
