@@ -3,9 +3,9 @@
 import os
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, StringConstraints, ValidationError
+from pydantic import BeforeValidator, Field, StringConstraints, ValidationError, model_validator
 from pydantic_settings import (
     BaseSettings,
     EnvSettingsSource,
@@ -18,6 +18,7 @@ from ..connectors.settings import ConnectorSettings
 from ..consumers.settings import DeliverySettings
 from ..operations.retention_settings import RetentionSettings
 from ..outbox.attachments import AttachmentStore
+from ..outbox.plaintext import refuse_plain_http
 from ..store.connection import Connection
 from ..store.errors import OperatorError
 from ..store.schema import open_installation
@@ -31,6 +32,13 @@ _ANY_CASE = BeforeValidator(lambda word: word.strip().lower() if isinstance(word
 
 class Kafka(KafkaSettings, ConnectorSettings):
     """The `[kafka]` table."""
+
+    @model_validator(mode="after")
+    def _protect_the_connect_login(self) -> Self:
+        """Without a login, Connect shows all that we send it to whoever asks, even over TLS."""
+        if self.connect_url and self.connect_password and not self.allow_plaintext:
+            refuse_plain_http(self.connect_url, "connect_password and Debezium's password")
+        return self
 
 
 class Settings(  # pyright: ignore[reportIncompatibleVariableOverride]

@@ -10,6 +10,7 @@ import httpx
 
 from ..store.errors import OperatorError
 from ..store.settings import Names
+from ..store.tls import https_context
 from .settings import ConnectorSettings
 
 CHECK_THE_LOGIN = (
@@ -46,6 +47,7 @@ class ConnectApi:
             auth=(settings.connect_username or "", password) if password else None,
             # Connect tries the database before it takes a config, and gives up after 90 s.
             timeout=httpx.Timeout(100, connect=5),
+            verify=https_context(),
         )
 
     def __enter__(self) -> Self:

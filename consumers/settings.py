@@ -18,6 +18,7 @@ from pydantic_settings import NoDecode
 
 from ..outbox.access import signing_key
 from ..outbox.attachments import AttachmentStore
+from ..outbox.plaintext import refuse_plain_http
 from .providers.settings import ProviderSettings
 
 # Lower case, because variables such as SENDONCE_PROVIDERS__MAIN__API_KEY cannot keep a case.
@@ -37,6 +38,14 @@ class AccessSettings(BaseModel):
     secret: SecretStr
     timeout_seconds: Seconds = 3
     concurrency: Annotated[int, Field(ge=1, le=1000)] = 16
+    allow_plaintext: bool = False
+
+    @model_validator(mode="after")
+    def _is_private(self) -> Self:
+        # The answer has no signature, so only TLS shows that the application gave it.
+        if not self.allow_plaintext:
+            refuse_plain_http(str(self.url), "each mail's `access` and your answer")
+        return self
 
     @field_validator("secret")
     @classmethod
@@ -55,6 +64,8 @@ class AttachmentSettings(BaseModel):
     region: str | None = None
     access_key_id: str | None = None
     secret_access_key: SecretStr | None = None
+    session_token: SecretStr | None = None
+    allow_plaintext: bool = False
 
     @model_validator(mode="after")
     def _has_a_usable_url(self) -> Self:
@@ -62,8 +73,10 @@ class AttachmentSettings(BaseModel):
         return self
 
     def open(self, namespace: str) -> AttachmentStore:
-        secret = self.secret_access_key and self.secret_access_key.get_secret_value().strip()
-        options: dict[str, Any] = {**self.model_dump(), "secret_access_key": secret}
+        options: dict[str, Any] = {
+            name: value.get_secret_value() if isinstance(value, SecretStr) else value
+            for name, value in self
+        }
         return AttachmentStore(**options, namespace=namespace)
 
 

@@ -9,6 +9,7 @@ from faust.app.base import BootStrategy
 from mode import ServiceT
 
 from ..store.settings import Names
+from ..store.tls import tls_context
 from .driver import Consumer, Transport
 from .settings import KafkaSettings
 
@@ -72,7 +73,7 @@ def create_app(settings: KafkaSettings, names: Names) -> App:
 
 
 def _credentials(settings: KafkaSettings) -> Any:
-    context = _tls_context(settings) if settings.tls else None
+    context = _context_with_login(settings) if settings.tls else None
     if settings.sasl_password:
         return faust.SASLCredentials(
             mechanism=settings.sasl_mechanism,
@@ -83,8 +84,8 @@ def _credentials(settings: KafkaSettings) -> Any:
     return faust.SSLCredentials(context) if context else None
 
 
-def _tls_context(settings: KafkaSettings) -> ssl.SSLContext:
-    context = ssl.create_default_context(cafile=settings.tls_ca_file)
+def _context_with_login(settings: KafkaSettings) -> ssl.SSLContext:
+    context = tls_context(settings.tls_ca_file)
     if settings.tls_cert_file:
         context.load_cert_chain(settings.tls_cert_file, settings.tls_key_file)
     return context

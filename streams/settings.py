@@ -14,6 +14,8 @@ from pydantic import (
     model_validator,
 )
 
+from ..outbox.plaintext import is_loopback
+
 _BROKER = re.compile(r"(?P<host>[\w.-]+|\[[0-9a-fA-F:.]+\])(:(?P<port>\d{1,5}))?", re.ASCII)
 
 
@@ -57,6 +59,7 @@ class KafkaSettings(BaseModel):
     sasl_mechanism: SaslMechanism | None = None
     sasl_username: str | None = None
     sasl_password: SecretStr | None = None
+    allow_plaintext: bool = False
 
     @model_validator(mode="after")
     def _require_whole_credentials(self) -> Self:
@@ -67,6 +70,18 @@ class KafkaSettings(BaseModel):
         sasl = (self.sasl_mechanism, self.sasl_username, self.sasl_password)
         if any(sasl) and not all(sasl):
             raise ValueError("set all of sasl_mechanism, sasl_username and sasl_password, or none")
+        return self
+
+    @model_validator(mode="after")
+    def _protect_the_password(self) -> Self:
+        """SCRAM never sends the password itself, and records hold only references."""
+        hosts = (broker.rpartition(":")[0] for broker in self.brokers.split(","))
+        exposed = self.sasl_mechanism == "PLAIN" and not (self.tls or all(map(is_loopback, hosts)))
+        if exposed and not self.allow_plaintext:
+            raise ValueError(
+                "PLAIN without TLS would send sasl_password in the clear. Set tls = true, use "
+                "SCRAM, or set allow_plaintext to true if you trust that network"
+            )
         return self
 
     def client_options(self) -> dict[str, Any]:

@@ -1,7 +1,6 @@
 """The settings of one `[providers.NAME]` table."""
 
 import re
-import ssl
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias
 
@@ -17,6 +16,8 @@ from pydantic import (
 )
 
 from ...outbox.access import signing_key
+from ...outbox.plaintext import is_loopback, refuse_plain_http
+from ...store.tls import tls_context
 from .smtp_url import SmtpUrl, parse_smtp_url
 
 
@@ -30,6 +31,7 @@ class _CommonSettings(BaseModel):
 class ResendSettings(_CommonSettings):
     kind: Literal["resend"] = "resend"
     api_key: SecretStr
+    allow_plaintext: bool = False  # Before base_url, whose check reads it.
     base_url: str = "https://api.resend.com"
     timeout_seconds: float = Field(default=8, gt=0)
     # Several while you rotate: a list, or one text with spaces or commas between them.
@@ -61,7 +63,7 @@ class ResendSettings(_CommonSettings):
 
     @field_validator("base_url")
     @classmethod
-    def _normalise_url(cls, base_url: str) -> str:
+    def _normalise_url(cls, base_url: str, info: ValidationInfo) -> str:
         # One spelling, because the URL is part of the provider's fingerprint.
         advice = "must be a URL such as https://api.resend.com, with no login, query or fragment"
         try:
@@ -70,6 +72,8 @@ class ResendSettings(_CommonSettings):
             raise ValueError(advice) from None
         if url.username or url.password or url.query is not None or url.fragment is not None:
             raise ValueError(advice)
+        if not info.data.get("allow_plaintext"):
+            refuse_plain_http(str(url), "the API key and the mail")
         return str(url).rstrip("/")
 
 
@@ -103,7 +107,7 @@ class SmtpSettings(_CommonSettings):
             return False
         if self.starttls is not None:
             return self.starttls
-        return bool(server.user or self.tls_ca_file) or not server.is_loopback
+        return bool(server.user or self.tls_ca_file) or not is_loopback(server.host)
 
     @field_validator("url")
     @classmethod
@@ -117,7 +121,7 @@ class SmtpSettings(_CommonSettings):
         if path is not None:
             path = Path(str(path).strip()).expanduser()
             try:
-                ssl.create_default_context(cafile=path)
+                tls_context(path)
             except OSError:
                 raise ValueError("must be a readable file of PEM certificates") from None
         return path

@@ -2,13 +2,13 @@
 
 import asyncio
 import hashlib
-import ssl
 import time
 from collections import deque
 from email.utils import formatdate
 
 from aiosmtplib import SMTPResponseException
 
+from ...store.tls import tls_context
 from ..message import Message, Unsendable
 from .contract import Outcome, Result
 from .mime import mime_bytes
@@ -35,7 +35,7 @@ class SmtpProvider:
         identity = f"smtp\n{server.host}\n{server.port}\n{server.user}\n{server.password}"
         self.fingerprint = hashlib.sha256(identity.encode()).hexdigest()[:16]
         self._settings = settings
-        self._tls = ssl.create_default_context(cafile=settings.tls_ca_file)
+        self._tls = tls_context(settings.tls_ca_file)
         self._places = asyncio.Semaphore(settings.connections)
         self._idle: deque[tuple[float, Connection]] = deque()
 

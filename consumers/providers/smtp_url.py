@@ -1,6 +1,5 @@
 """Reads `smtp://user:password@host:587`."""
 
-import ipaddress
 import re
 from dataclasses import dataclass, field
 from urllib.parse import unquote
@@ -21,13 +20,6 @@ class SmtpUrl:
     port: int
     user: str = field(repr=False)  # Both are empty without a login.
     password: str = field(repr=False)
-
-    @property
-    def is_loopback(self) -> bool:
-        try:
-            return ipaddress.ip_address(self.host).is_loopback
-        except ValueError:
-            return self.host == "localhost"
 
 
 def parse_smtp_url(text: str) -> SmtpUrl:

@@ -13,6 +13,7 @@ from collections import defaultdict, deque
 import aiohappyeyeballs
 import httpx
 
+from ...store.tls import https_context
 from .http_connection import HttpConnection
 
 # The request extension that sets one total deadline, from connecting to the reply's last byte.
@@ -33,7 +34,7 @@ class HttpTransport(httpx.AsyncBaseTransport):
     """Replies come back whole, and not decompressed."""
 
     def __init__(self) -> None:
-        self._tls = httpx.create_ssl_context()
+        self._tls = https_context()
         self._idle = defaultdict[tuple[str, bytes], deque[HttpConnection]](deque)
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:

@@ -1,0 +1,23 @@
+"""What every TLS client trusts. The chain, the dates and the host name are always verified."""
+
+import ssl
+from pathlib import Path
+
+import httpx
+
+
+def tls_context(ca_file: Path | None) -> ssl.SSLContext:
+    """Trusts the authorities in the file, or else the system's."""
+    return _accepting_private_authorities(ssl.create_default_context(cafile=ca_file))
+
+
+def https_context() -> ssl.SSLContext:
+    """Trusts the authorities of SSL_CERT_FILE or SSL_CERT_DIR, or else certifi's."""
+    return _accepting_private_authorities(httpx.create_ssl_context())
+
+
+def _accepting_private_authorities(context: ssl.SSLContext) -> ssl.SSLContext:
+    # From 3.13, Python demands extensions that `openssl req -x509` leaves out, such as a CA's key
+    # usage. librdkafka, libpq and Java take such certificates.
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    return context
