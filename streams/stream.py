@@ -1,4 +1,4 @@
-"""Keeps the agent running: waits for the broker, rides out its outages, and reports a stall."""
+"""Keeps an agent running: waits for the broker, rides out its outages, and ends a stall."""
 
 import asyncio
 import time
@@ -17,6 +17,7 @@ from .watchdog import Observation, StreamStalled, Watchdog
 log = structlog.get_logger()
 
 _RETRY_SECONDS = 1
+_LONGEST_REST_SECONDS = 60
 
 
 class Stream:
@@ -38,7 +39,6 @@ class Stream:
         self._stopping = asyncio.Event()
         self._log_budget = LogBudget(lines_per_minute=3)
         self._available = True
-        self._excused_until = 0.0
         # Longer than a rebalance that has to wait for a dead member.
         self._patience_seconds = 3 * settings.session_timeout_seconds + 5
         self._check_seconds = settings.session_timeout_seconds / 3
@@ -58,7 +58,7 @@ class Stream:
         self._stopping.set()
 
     async def run(self) -> None:
-        """Consume until `stop`, then commit and leave the group. May raise StreamStalled."""
+        """Consume until `stop`, then commit and leave the group. No fault of Kafka's ends it."""
         consuming = asyncio.create_task(self._keep_consuming())
         stopping = asyncio.create_task(self._stopping.wait())
         try:
@@ -71,23 +71,34 @@ class Stream:
             await self._stop_agent()
 
     async def _keep_consuming(self) -> None:
+        """It never gives up: the worker would end with it, and so would the sweep."""
+        rest = _RETRY_SECONDS
         while True:
-            if await self._ask_broker() is None:
-                await asyncio.sleep(_RETRY_SECONDS)
-                continue
-            self._agent = agent = Agent(self._settings, self._names, self._offer, self._set_aside)
-            agent.paused = self._paused
-            agent.start()
-            cause = describe(await self._watch(agent))
-            await self._ask_broker()
-            if time.monotonic() > self._excused_until:
-                raise StreamStalled(f"its agent failed with {cause}")
+            began = time.monotonic()
+            try:
+                cause = describe(await self._consume())
+            except StreamStalled as stall:
+                cause = str(stall)
+            except Exception as error:
+                cause = describe(error)
             log.warning("stream.restarting", error=cause)
             await self._stop_agent()
+            # Each new agent makes the whole group rebalance, so one that keeps failing slows down.
+            if time.monotonic() - began > 2 * self._patience_seconds:
+                rest = _RETRY_SECONDS
+            await asyncio.sleep(rest)
+            rest = min(2 * rest, _LONGEST_REST_SECONDS)
+
+    async def _consume(self) -> BaseException:
+        while await self._ask_broker() is None:  # noqa: ASYNC110
             await asyncio.sleep(_RETRY_SECONDS)
+        self._agent = agent = Agent(self._settings, self._names, self._offer, self._set_aside)
+        agent.paused = self._paused
+        agent.start()
+        return await self._watch(agent)
 
     async def _watch(self, agent: Agent) -> BaseException:
-        """Return what made the agent fail."""
+        """Return what made the agent fail, or raise StreamStalled."""
         watchdog = Watchdog(self._patience_seconds)
         while True:
             await asyncio.wait([agent.failure], timeout=self._check_seconds)
@@ -118,7 +129,6 @@ class Stream:
         except OperatorError as problem:
             note_lag(None)
             self._available = False
-            self._excused_until = time.monotonic() + self._patience_seconds
             if self._log_budget.allows(str(problem)):
                 log.warning("stream.waiting", problem=str(problem))
             return None

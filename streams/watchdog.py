@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 
 class StreamStalled(Exception):
-    """The broker is healthy and this worker no longer consumes. Exit, and start a new one."""
+    """The broker is healthy and this worker no longer consumes. It needs a new agent."""
 
 
 @dataclass(frozen=True)

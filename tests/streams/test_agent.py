@@ -1,17 +1,14 @@
 """Each way in which Faust can lose a record, against a real broker."""
 
-import asyncio
 import hashlib
 import tempfile
 import threading
 
-import pytest
 from confluent_kafka import Producer
 from structlog.testing import capture_logs
 
 from sendonce.streams import acks
 from sendonce.streams.topics import consumer_lag
-from sendonce.streams.watchdog import StreamStalled
 from tests.streams.harness import Worker, on_uvloop, record, until
 
 
@@ -70,17 +67,24 @@ async def test_intake_is_bounded_and_a_rebalance_under_back_pressure_loses_nothi
 
 
 @on_uvloop
-async def test_an_exception_in_offer_ends_the_stream_before_that_record(topic):
+async def test_an_exception_in_offer_starts_a_new_agent_at_that_record(topic):
     class Broken(Worker):
+        broken = True
+
         def offer(self, notification_id, finished):
-            if len(self.offered) == 3:
+            if self.broken and len(self.offered) == 3:
                 raise ValueError("kim@mail.example")
             super().offer(notification_id, finished)
 
     topic.write(range(10))
-    with pytest.raises(StreamStalled, match=r"failed with ValueError$"):
-        await asyncio.wait_for(Broken(topic).stream.run(), 30)
-    assert topic.committed() == 3
+    with capture_logs() as logs:
+        async with Broken(topic) as worker:
+            await until(lambda: any(line.get("error") == "ValueError" for line in logs))
+            await until(lambda: topic.committed() == 3)
+            worker.broken = False
+            await until(lambda: topic.committed() == 10)
+    assert worker.offered == list(range(10))
+    assert "kim@" not in str(logs)
 
 
 @on_uvloop

@@ -1,8 +1,8 @@
-"""What the stream waits out, and what makes it give up."""
+"""What the stream waits out, and what makes it start a new agent."""
 
 import asyncio
 import logging
-import subprocess
+import ssl
 
 import pytest
 from aiokafka.consumer.group_coordinator import GroupCoordinator
@@ -14,7 +14,7 @@ from sendonce.sandbox.stack.processes import free_port
 from sendonce.store.errors import OperatorError
 from sendonce.streams.settings import KafkaSettings
 from sendonce.streams.topics import ensure_topics
-from sendonce.streams.watchdog import StreamStalled
+from tests.private_ca import PrivateCa
 from tests.streams.harness import Topic, Worker, on_uvloop, until
 
 PASSWORD = "dummy-password"
@@ -24,12 +24,8 @@ PASSWORD = "dummy-password"
 def own_broker(tmp_path_factory):
     """A broker that may be killed, and settings for its SCRAM-over-TLS listener."""
     folder = tmp_path_factory.mktemp("tls")
-    key, certificate, both = folder / "key.pem", folder / "certificate.pem", folder / "both.pem"
-    request = "openssl req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=broker -addext"
-    files = ["-keyout", key, "-out", certificate]
-    command = [*request.split(), "subjectAltName=IP:127.0.0.1", *files]
-    subprocess.run(command, check=True, capture_output=True)
-    both.write_text(key.read_text() + certificate.read_text())
+    ca, both = PrivateCa(folder), folder / "both.pem"
+    both.write_text(ca.key.read_text() + ca.certificate.read_text())
     port = free_port()
     properties = {
         "ssl.keystore.type": "PEM",
@@ -47,7 +43,7 @@ def own_broker(tmp_path_factory):
                 "brokers": f"127.0.0.1:{port}",
                 "partitions": 1,
                 "tls": True,
-                "tls_ca_file": certificate,
+                "tls_ca_file": ca.file,
                 "sasl_mechanism": "scram-sha-512",
                 "sasl_username": "worker",
                 "sasl_password": PASSWORD,
@@ -116,14 +112,32 @@ async def test_running_and_new_workers_ride_out_an_outage_quietly(own_broker, na
 
 
 @on_uvloop
-async def test_a_swallowed_group_error_is_a_stall(topic, monkeypatch):
+async def test_a_swallowed_group_error_is_a_stall_that_a_new_agent_ends(topic, monkeypatch):
     async def refuse(*_):
         raise KafkaError("the group refused this member")
 
     monkeypatch.setattr(GroupCoordinator, "_do_rejoin_group", refuse)
     topic.settings = topic.settings.model_copy(update={"session_timeout_seconds": 1})
-    with pytest.raises(StreamStalled, match="not a member"):
-        await asyncio.wait_for(Worker(topic).stream.run(), 40)
+    topic.write([1])
+    with capture_logs() as logs:
+        async with Worker(topic) as worker:
+            await until(lambda: any("not a member" in line.get("error", "") for line in logs))
+            monkeypatch.undo()
+            await until(lambda: worker.offered == [1])
+
+
+@on_uvloop
+async def test_an_agent_that_cannot_be_made_is_tried_again(topic, monkeypatch):
+    def refuse(*_):
+        raise ssl.SSLError("a key that only librdkafka can read")
+
+    monkeypatch.setattr("sendonce.streams.agent.create_app", refuse)
+    topic.write([1])
+    with capture_logs() as logs:
+        async with Worker(topic) as worker:
+            await until(lambda: any(line.get("error") == "SSLError" for line in logs))
+            monkeypatch.undo()
+            await until(lambda: worker.offered == [1])
 
 
 def test_library_logs_are_few_and_hold_no_record():
