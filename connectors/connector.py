@@ -8,11 +8,11 @@ from ..store.connection import Connection
 from ..store.errors import OperatorError
 from ..store.schema import set_streaming
 from ..store.settings import Names, StoreSettings
-from .config import connector_config
+from .config import connector_config, database_address
 from .connect_api import CHECK_THE_LOGIN, ConnectApi, ConnectorStatus
-from .publication import drop_publication, ensure_publication
+from .publication import drop_publication, ensure_publication, publishes_outbox
 from .settings import ConnectorSettings
-from .slot import QUERIES, SlotStatus, drop_slot, slot_status
+from .slot import NO_WAL_CAP, QUERIES, SET_WAL_CAP, SlotStatus, drop_slot, slot_status
 
 log = structlog.get_logger()
 
@@ -27,12 +27,13 @@ def ensure_connector(
 ) -> None:
     """Make the publication and the connector, and return once it streams. The topics must exist."""
     names = store.names
-    wanted = connector_config(settings, store)
     with ConnectApi(settings, names) as api:
+        wanted = connector_config(settings, store)
         current = api.config()
         slot = slot_status(connection, names)
         _require_ours(connection, names, slot, current, wanted)
         _require_grant(connection, names, wanted["database.user"])
+        require_safe_slot(connection, names)
         # A slot cannot read past the time in which its publication was missing.
         new_publication = ensure_publication(connection, names)
         start_afresh = new_publication or slot.lost or not slot.exists
@@ -51,6 +52,17 @@ def ensure_connector(
         _wait_until_streaming(api, connection, names, wait_seconds)
 
 
+def require_safe_slot(connection: Connection, names: Names) -> None:
+    """No slot is made or replaced without a cap. Refusing one that works would protect nothing."""
+    slot = slot_status(connection, names)
+    stays = slot.exists and not slot.lost and publishes_outbox(connection, names)
+    if slot.cap_bytes is None and not stays:
+        raise OperatorError(
+            f"No replication slot was made. {NO_WAL_CAP} {SET_WAL_CAP} "
+            "Then run `sendonce setup` again. Meanwhile the workers' sweep sends the mail."
+        )
+
+
 def remove_connector(
     settings: ConnectorSettings, store: StoreSettings, connection: Connection
 ) -> None:
@@ -58,8 +70,11 @@ def remove_connector(
     names = store.names
     with ConnectApi(settings, names) as api:
         current = api.config()
-        wanted = connector_config(settings, store)
-        _require_ours(connection, names, slot_status(connection, names), current, wanted)
+        [server] = connection.execute(QUERIES["server"])
+        # A pooler may know the database by another name.
+        ours = database_address(settings.connector_database_url or store.database_url)
+        ours["database.dbname"] = server["database"]
+        _require_ours(connection, names, slot_status(connection, names), current, ours)
         if current is not None:
             api.stop()
             api.forget_offsets()

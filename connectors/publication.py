@@ -7,7 +7,7 @@ from ..store.connection import Connection
 from ..store.errors import OperatorError
 from ..store.locks import retry_while_held
 from ..store.settings import Names
-from .slot import QUERIES
+from .slot import NO_WAL_CAP, QUERIES, SET_WAL_CAP
 
 _LOCK_PATIENCE_SECONDS = 60
 
@@ -29,7 +29,12 @@ def publishes_outbox(connection: Connection, names: Names) -> bool | None:
 
 
 def publication_sql(names: Names, query: str = "create_publication") -> sql.Composed:
-    return sql.SQL(QUERIES[query]).format(name=sql.Identifier(names.publication))
+    return sql.SQL(QUERIES[query]).format(
+        name=sql.Identifier(names.publication),
+        slot=names.slot,
+        no_wal_cap=NO_WAL_CAP,
+        set_wal_cap=SET_WAL_CAP,
+    )
 
 
 def drop_publication(connection: Connection, names: Names) -> None:

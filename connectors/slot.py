@@ -12,6 +12,12 @@ from ..store.settings import Names
 
 QUERIES = named_queries(__file__, "replication")
 
+NO_WAL_CAP = "max_slot_wal_keep_size is not set, so a dead connector can fill the database's disk."
+SET_WAL_CAP = (
+    "Run ALTER SYSTEM SET max_slot_wal_keep_size = '10GB'; with a size that the disk can spare, "
+    "and SELECT pg_reload_conf(); (on RDS, set it in the parameter group, in MB)."
+)
+
 _RELEASE_SECONDS = 15
 
 

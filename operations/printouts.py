@@ -5,7 +5,7 @@ import shlex
 
 from psycopg import sql
 
-from ..connectors.config import connector_config
+from ..connectors.config import config_to_fill_in
 from ..connectors.publication import publication_sql
 from ..connectors.settings import ConnectorSettings
 from ..store.schema import QUERIES
@@ -35,7 +35,7 @@ def sql_printout(names: Names, streaming: bool, events: bool) -> str:
         lines += [
             f"-- CREATE ROLE debezium LOGIN REPLICATION PASSWORD '{_PASSWORD}'"
             f" IN ROLE {names.role('connector')};",
-            "-- The server needs wal_level = logical, and should have a max_slot_wal_keep_size.",
+            "-- The server needs wal_level = logical.",
         ]
     return "\n".join(lines)
 
@@ -79,5 +79,5 @@ def topics_printout(settings: KafkaSettings, names: Names) -> str:
 
 def connector_printout(settings: ConnectorSettings, store: StoreSettings) -> str:
     """The body of a POST to Connect's /connectors."""
-    config = connector_config(settings, store) | {"database.password": _PASSWORD}
+    config = config_to_fill_in(settings, store)
     return json.dumps({"name": store.names.connector, "config": config}, indent=2)

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Self
 from .provider.client import SandboxProvider
 from .stack.health import is_healthy
 from .stack.local import LocalStack
+from .stack.logins import create_connector_login
 from .stack.processes import LOOPBACK, Process, StackError, free_port, python_module
 
 SENDONCE = python_module("sendonce.cli")
@@ -31,12 +32,14 @@ def provider_settings(provider: SandboxProvider, **changes: Any) -> dict[str, An
 
 def stack_settings(stack: LocalStack, name: str) -> dict[str, Any]:
     """Settings for a new database on the stack, under a namespace of the same name."""
-    settings: dict[str, Any] = {
-        "database_url": stack.postgres.create_database(name),
-        "namespace": name,
-    }
+    url = stack.postgres.create_database(name)
+    settings: dict[str, Any] = {"database_url": url, "namespace": name}
     if stack.kafka and stack.connect:
-        settings["kafka"] = {"brokers": stack.kafka.brokers, "connect_url": stack.connect.url}
+        settings["kafka"] = {
+            "brokers": stack.kafka.brokers,
+            "connect_url": stack.connect.url,
+            "connector_database_url": create_connector_login(url, name),
+        }
     return settings
 
 

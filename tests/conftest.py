@@ -12,6 +12,7 @@ from sendonce.sandbox.installation import Installation, provider_settings
 from sendonce.sandbox.provider.client import SandboxProvider
 from sendonce.sandbox.stack.connect import Connect
 from sendonce.sandbox.stack.kafka import Kafka
+from sendonce.sandbox.stack.logins import create_connector_login
 from sendonce.sandbox.stack.postgres import Postgres
 from sendonce.store import schema
 from sendonce.store.connection import connect
@@ -124,7 +125,8 @@ def installation(plain_settings, tmp_path):
 @pytest.fixture
 def pipeline(plain_settings, store, db, kafka, kafka_connect, containers, tmp_path):
     """The whole pipeline, set up, with the sweep's recovery of new mail out of reach."""
-    route = {"connector_database_url": containers.inner_url(db.info.dbname)} if containers else {}
+    login = create_connector_login(plain_settings["database_url"], store.namespace)
+    route = {"connector_database_url": containers.inner_url(login) if containers else login}
     settings = plain_settings | {
         "recovery_seconds": 86_400,
         "kafka": {

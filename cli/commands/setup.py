@@ -5,17 +5,19 @@ from typing import Annotated
 
 import typer
 
+from ...connectors.config import require_login
 from ...connectors.connector import (
     discard_connector,
     ensure_connector,
     reads_elsewhere,
+    require_safe_slot,
     stop_streaming,
 )
 from ...connectors.publication import require_logical_wal
 from ...connectors.settings import ConnectorSettings
 from ...connectors.slot import slot_status
 from ...operations.attachment_store import mark_store
-from ...operations.doctor.replication import check_unused_slot
+from ...operations.doctor.replication import check_unused_slot, check_wal_cap
 from ...operations.printouts import connector_printout, sql_printout, topics_printout
 from ...operations.restore import (
     count_suspects,
@@ -73,6 +75,8 @@ def setup(
 
     settings = load_settings()
     names = settings.names
+    if settings.kafka and settings.kafka.connect_url:
+        require_login(settings.kafka, names)  # Before an upgrade shuts the running workers out.
     roles_not_made = schema.install(settings)
     say(f"Schema     ready, for the namespace {settings.namespace}")
     if roles_not_made:
@@ -135,6 +139,10 @@ def _recover(settings: Settings, connection: Connection, actor: str) -> None:
 def _set_up_stream(settings: Settings, kafka: Kafka, connection: Connection) -> None:
     names = settings.names
     require_logical_wal(connection)
+    require_safe_slot(connection, names)
+    for cap in check_wal_cap(connection, names):
+        if cap.fix:
+            say(f"Warning    {cap.detail} {cap.fix}", "bold yellow")
     created = ensure_topics(kafka, names)
     say(f"Topics     {'created ' + ', '.join(created) if created else 'ready'}")
     for topic, refusal in apply_topic_retention(kafka, names, created).items():

@@ -27,6 +27,16 @@ CREATE PUBLICATION {name} FOR TABLE sendonce.outbox WITH (publish = 'insert');
 -- name: create_missing_publication
 DO $$
 BEGIN
+    -- Debezium makes its slot only once the publication is there.
+    IF current_setting('max_slot_wal_keep_size') = '-1' THEN
+        IF NOT EXISTS (
+            SELECT FROM pg_replication_slots
+            WHERE slot_name = {slot} AND database = current_database() AND wal_status <> 'lost'
+        ) THEN
+            RAISE EXCEPTION USING MESSAGE = {no_wal_cap}, HINT = {set_wal_cap};
+        END IF;
+        RAISE WARNING USING MESSAGE = {no_wal_cap}, HINT = {set_wal_cap};
+    END IF;
     CREATE PUBLICATION {name} FOR TABLE sendonce.outbox WITH (publish = 'insert');
 EXCEPTION WHEN duplicate_object THEN
     NULL;

@@ -14,7 +14,13 @@ from .attachments import check_attachments
 from .database import check_grants, check_schema
 from .delivery import check_providers, check_workers
 from .findings import Finding, attempt, failure, ok, passed, skipped
-from .replication import check_publication, check_slot, check_unused_slot, check_wal_level
+from .replication import (
+    check_publication,
+    check_slot,
+    check_unused_slot,
+    check_wal_cap,
+    check_wal_level,
+)
 from .stream import check_arrival, check_connector, check_group, check_topics
 
 
@@ -55,6 +61,7 @@ class _Examination:
             self._ask("wal_level", check_wal_level)
             self._ask("publication", lambda db: check_publication(db, names), "schema")
             self._ask("slot", lambda db: check_slot(db, names))
+            self._ask("wal_cap", lambda db: check_wal_cap(db, names))
             self.findings += attempt(
                 "connector", lambda: check_connector(connector, names, self._connection)
             )

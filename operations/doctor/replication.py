@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ...connectors.publication import publishes_outbox, require_logical_wal
-from ...connectors.slot import in_megabytes, slot_status
+from ...connectors.slot import NO_WAL_CAP, SET_WAL_CAP, in_megabytes, slot_status
 from ...store.connection import Connection
 from ...store.schema import is_streaming
 from ...store.settings import Names
@@ -46,10 +46,13 @@ def check_slot(connection: Connection, names: Names) -> Iterator[Finding]:
     else:
         yield ok("slot", f"{name} is being read, and holds back {held} of WAL.")
 
+
+def check_wal_cap(connection: Connection, names: Names) -> Iterator[Finding]:
+    slot = slot_status(connection, names)
     if slot.cap_bytes is None:
-        fix = "Set max_slot_wal_keep_size to what the disk can spare, such as 10GB."
-        yield warning("wal_cap", "There is no cap, so a dead connector can fill the disk.", fix)
+        yield failure("wal_cap", NO_WAL_CAP, SET_WAL_CAP)
     elif slot.retained_bytes > slot.cap_bytes / 2:
+        held = in_megabytes(slot.retained_bytes)
         detail = f"The slot holds {held} of the {in_megabytes(slot.cap_bytes)} allowed."
         fix = "See why the connector is behind, or raise max_slot_wal_keep_size."
         yield warning("wal_cap", detail, fix)

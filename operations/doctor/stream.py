@@ -57,6 +57,13 @@ def _check_its_login(connection: Connection, names: Names, login: str) -> Iterat
     if not role["may_replicate"]:
         fix = f'Run ALTER ROLE "{login}" REPLICATION; (on RDS, grant it rds_replication).'
         yield warning("grants", f"Debezium's login {login} lacks REPLICATION.", fix)
+    if role["may_read_mail"]:
+        yield warning(
+            "grants",
+            f"Debezium's login {login} can read mail, and Kafka Connect shows its password.",
+            f"Name a login with only {names.role('connector')} in `connector_database_url`, run "
+            f"`sendonce setup`, and change the password of {login}.",
+        )
 
 
 def check_topics(settings: KafkaSettings, names: Names) -> Iterator[Finding]:

@@ -7,6 +7,7 @@ import shutil
 import signal
 import stat
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 from urllib.parse import quote
 
@@ -44,13 +45,15 @@ class Postgres(Service):
     label = "postgres"
 
     def __init__(
-        self, settings: dict[str, str] | None = None, replica_of: "Postgres | None" = None
+        self, settings: Mapping[str, str | None] | None = None, replica_of: "Postgres | None" = None
     ) -> None:
         super().__init__()
         self.port = free_port()
         self._primary = replica_of
         self._password: str = replica_of._password if replica_of else secrets.token_hex(16)
-        self._settings = SETTINGS | {"port": str(self.port)} | (settings or {})
+        given = {**SETTINGS, "port": str(self.port), **(settings or {})}
+        # None leaves a setting to Postgres.
+        self._settings = {name: value for name, value in given.items() if value is not None}
         self.url = self._url_of("postgres")
 
     def create_database(self, name: str) -> str:

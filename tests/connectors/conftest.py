@@ -6,6 +6,7 @@ from confluent_kafka import OFFSET_BEGINNING, TopicPartition
 from sendonce.connectors.connect_api import ConnectApi
 from sendonce.connectors.connector import ensure_connector, remove_connector
 from sendonce.connectors.settings import ConnectorSettings
+from sendonce.sandbox.stack.logins import create_connector_login
 from sendonce.store.connection import connect
 from sendonce.streams.clients import lone_reader
 from sendonce.streams.settings import KafkaSettings
@@ -23,7 +24,8 @@ class Pipeline:
     def __init__(self, store, brokers, connect_url):
         self.store, self.names = store, store.names
         self.kafka = KafkaSettings(brokers=brokers, partitions=1)
-        self.settings = ConnectorSettings(connect_url=connect_url)
+        login = create_connector_login(store.database_url.get_secret_value(), store.namespace)
+        self.settings = ConnectorSettings(connect_url=connect_url, connector_database_url=login)
         ensure_topics(self.kafka, self.names)
 
     def ensure(self, **options):

@@ -116,7 +116,9 @@ def test_a_missing_grant_and_another_database_are_refused(pipeline, db, postgres
 
     url = postgres.create_database(f"{pipeline.names.namespace}_copy")
     copy = StoreSettings(database_url=url, namespace=pipeline.names.namespace)
-    settings = ConnectorSettings(connect_url=pipeline.settings.connect_url)
+    settings = ConnectorSettings(
+        connect_url=pipeline.settings.connect_url, connector_database_url=url
+    )
     for command in (ensure_connector, remove_connector):
         refusal = pytest.raises(OperatorError, match="belongs to another database")
         with connect(copy.database_url) as other, refusal:
@@ -173,14 +175,15 @@ def test_a_server_without_logical_wal_gets_the_fix_and_cannot_take_the_connector
     with Postgres({"wal_level": "replica"}) as server:
         name = pipeline.names.namespace
         twin = StoreSettings(database_url=server.create_database(name), namespace=name)
+        its_own = {"connector_database_url": twin.database_url}
         with connect(twin.database_url) as db:
             with pytest.raises(OperatorError, match="ALTER SYSTEM SET wal_level = logical"):
                 ensure_publication(db, twin.names)
             with pytest.raises(OperatorError, match="reads another database"):
-                ensure_connector(pipeline.settings, twin, db)
+                ensure_connector(pipeline.settings.model_copy(update=its_own), twin, db)
 
 
 def test_a_socket_url_asks_for_a_direct_one():
     store = StoreSettings(database_url="postgresql:///shop", namespace="shop")
     with pytest.raises(OperatorError, match="connector_database_url"):
-        connector_config(ConnectorSettings(), store)
+        connector_config(ConnectorSettings(connector_database_url="postgresql:///shop"), store)

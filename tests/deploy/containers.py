@@ -1,5 +1,6 @@
 """For `--docker`: the shipped compose file, behind the interface of the local services."""
 
+import re
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from unittest.mock import patch
@@ -46,9 +47,9 @@ class Containers:
         self.kafka = Container(compose, "kafka", variables["KAFKA_PORT"])
         self.connect = Container(compose, "connect", variables["CONNECT_PORT"])
 
-    def inner_url(self, database):
-        """The database as Connect reaches it."""
-        return f"postgresql://postgres:{PASSWORD}@postgres:5432/{database}"
+    def inner_url(self, url):
+        """The same login and database, as Connect reaches them."""
+        return re.sub(r"@[^/]+", "@postgres:5432", url)
 
 
 def private_variables():

@@ -4,6 +4,7 @@ import pytest
 
 from sendonce.sandbox.installation import Installation
 from sendonce.sandbox.stack.local import LocalStack
+from sendonce.sandbox.stack.logins import create_connector_login
 from sendonce.sandbox.stack.processes import wait_until
 from sendonce.store.connection import connect
 from tests.pipeline.watching import (
@@ -28,10 +29,11 @@ def postgres(stack):
 
 
 @pytest.fixture
-def pipeline(stack, plain_settings, tmp_path):
+def pipeline(stack, plain_settings, database_url, store, tmp_path):
     kafka = {
         "brokers": stack.kafka.brokers,
         "connect_url": stack.connect.url,
+        "connector_database_url": create_connector_login(database_url, store.namespace),
         "partitions": 4,
         "session_timeout_seconds": 6,
     }

@@ -60,7 +60,7 @@ def test_a_restore_under_another_name_doubles_nothing_and_streams_again(
 
     url = restore(postgres, backup)
     with connect(SecretStr(url)) as connection:
-        inner_url = containers.inner_url(connection.info.dbname) if containers else url
+        inner_url = containers.inner_url(url) if containers else url
         moved = {"database_url": url, "kafka__connector_database_url": inner_url}
         try:
             assert "5 to be retried" in pipeline.run("setup", "--after-restore", **moved).stdout

@@ -10,6 +10,7 @@ from sendonce.connectors.settings import ConnectorSettings
 from sendonce.connectors.slot import slot_status
 from sendonce.sandbox.installation import Installation
 from sendonce.sandbox.stack.connect import Connect
+from sendonce.sandbox.stack.logins import create_connector_login
 from sendonce.sandbox.stack.programs import find_postgres
 from sendonce.store.connection import connect
 from sendonce.store.settings import StoreSettings
@@ -27,8 +28,14 @@ def test_a_second_namespace_from_the_printouts_shares_the_cluster_and_leaves_it(
 ):
     url = postgres.create_database("printed")
     store = StoreSettings(database_url=url, namespace="printed-shop")
-    names, password = store.names, httpx.URL(url).password
-    settings = pipeline.settings | {"database_url": url, "namespace": store.namespace}
+    login = create_connector_login(url, store.namespace)
+    kafka = pipeline.settings["kafka"] | {"connector_database_url": login}
+    settings = pipeline.settings | {
+        "database_url": url,
+        "namespace": store.namespace,
+        "kafka": kafka,
+    }
+    names, password = store.names, httpx.URL(login).password
     connect_settings = ConnectorSettings(connect_url=kafka_connect.url)
 
     with (
@@ -39,6 +46,7 @@ def test_a_second_namespace_from_the_printouts_shares_the_cluster_and_leaves_it(
             second.run("setup", "--print", part).stdout for part in ("sql", "topics", "connector")
         ]
         assert password not in str(printed)
+        assert httpx.URL(url).password not in str(printed)
         assert f"--topic {names.notifications_topic} --partitions 4" in topics
         psql = [find_postgres() / "psql", "-Xq", "-v", "ON_ERROR_STOP=1", url]
         subprocess.run(psql, input=script.encode(), check=True)
@@ -88,7 +96,8 @@ def test_the_pipeline_over_tls_with_scram(
     prefixes = ("", "producer.", "admin.")
     properties = {prefix + key: value for prefix in prefixes for key, value in client.items()}
     with Connect(secure["brokers"], properties) as debezium:
-        kafka = secure | {"connect_url": debezium.url}
+        login = create_connector_login(plain_settings["database_url"], plain_settings["namespace"])
+        kafka = secure | {"connect_url": debezium.url, "connector_database_url": login}
         settings = plain_settings | {"recovery_seconds": 86_400, "kafka": kafka}
         with Installation(settings, tmp_path) as ours:
             ours.run("setup")

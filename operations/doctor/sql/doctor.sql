@@ -3,7 +3,12 @@ SELECT
     rolsuper OR rolreplication OR EXISTS (
         SELECT FROM pg_roles AS managed
         WHERE managed.rolname = 'rds_replication' AND pg_has_role(role.oid, managed.oid, 'MEMBER')
-    ) AS may_replicate
+    ) AS may_replicate,
+    EXISTS (
+        SELECT FROM pg_class AS contents JOIN pg_namespace AS schema ON schema.oid = relnamespace
+        WHERE nspname = 'sendonce' AND relname = 'contents'
+          AND has_table_privilege(role.oid, contents.oid, 'SELECT')
+    ) AS may_read_mail
 FROM pg_roles AS role
 WHERE rolname = %(role)s;
 
