@@ -15,12 +15,12 @@ x-sendonce: &sendonce
 x-settings: &settings
   SENDONCE_NAMESPACE: sendonce${RESEND_API_KEY:+_live}
   SENDONCE_KAFKA__BROKERS: kafka:19092
+  SENDONCE_ATTACHMENTS__URL: /var/lib/sendonce/attachments
 
 # What the workers and the server share.
 x-mail-settings: &mail-settings
   <<: *settings
   SENDONCE_DATABASE_URL: postgresql://worker:${WORKER_PASSWORD:-worker}@postgres:5432/sendonce${RESEND_API_KEY:+_live}
-  SENDONCE_ATTACHMENTS__URL: /var/lib/sendonce/attachments
   SENDONCE_CONFIG: /etc/sendonce/sandbox.toml
   # These win over that file, unless they are empty.
   SENDONCE_PROVIDERS__MAIN__API_KEY: ${RESEND_API_KEY:-}
@@ -30,7 +30,7 @@ x-mail-settings: &mail-settings
 
 x-mail-volumes: &mail-volumes
   - ./deploy/compose/sandbox.toml:/etc/sendonce/sandbox.toml:ro
-  - attachments:/var/lib/sendonce/attachments
+  - &attachments attachments:/var/lib/sendonce/attachments
 
 x-patience: &patience
   interval: 5s
@@ -40,7 +40,7 @@ x-patience: &patience
 
 services:
   postgres:
-    image: postgres:18.6
+    image: postgres:18-trixie
     restart: unless-stopped
     command:
       - postgres
@@ -64,6 +64,7 @@ services:
       test: [CMD, pg_isready, --host=127.0.0.1, --username=postgres]
 
   kafka:
+    # Apache publishes no tag that follows a version's fixes.
     image: apache/kafka:4.4.0
     restart: unless-stopped
     environment:
@@ -91,7 +92,7 @@ services:
       test: [CMD, /opt/kafka/bin/kafka-topics.sh, --bootstrap-server, "kafka:19092", --list]
 
   connect:
-    image: quay.io/debezium/connect:3.7.1.Final
+    image: quay.io/debezium/connect:3.7
     restart: unless-stopped
     depends_on:
       kafka: {condition: service_healthy}
@@ -119,6 +120,8 @@ services:
     depends_on:
       postgres: {condition: service_healthy}
       connect: {condition: service_healthy}
+    # It marks the store, which takes no file until then.
+    volumes: [*attachments]
     environment:
       <<: *settings
       SENDONCE_DATABASE_URL: postgresql://owner:${OWNER_PASSWORD:-owner}@postgres:5432/sendonce${RESEND_API_KEY:+_live}

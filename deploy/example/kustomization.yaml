@@ -9,7 +9,7 @@ resources:
 images:
   - name: sendonce
     newName: registry.example/sendonce
-    newTag: 0.1.0
+    newTag: 0.2.0
 
 configMapGenerator:
   - name: sendonce
@@ -18,6 +18,8 @@ configMapGenerator:
       - SENDONCE_NAMESPACE=shop
       - SENDONCE_KAFKA__BROKERS=kafka.kafka:9092
       - SENDONCE_KAFKA__CONNECT_URL=http://connect.kafka:8083
+      # For large attachments:
+      # - SENDONCE_ATTACHMENTS__URL=s3://bucket/sendonce
 
 patches:
   - target:

@@ -18,7 +18,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: sendonce
-          image: sendonce:0.1.0
+          image: sendonce:0.2.0
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

@@ -50,6 +50,13 @@ class LocalService:
         done = subprocess.run(self._command(words), env=self.environment, capture_output=True)
         return done.returncode == 0
 
+    def run(self, *words):
+        """Like `docker compose exec`."""
+        return output_of(*self._command(words), env=self.environment)
+
+    def url(self, port):
+        return self._localised(f"http://{LOOPBACK}:{port}")
+
     def _command(self, words):
         return [*self._launcher, *map(self._localised, words)]
 

@@ -1,8 +1,10 @@
 """docker-compose.yml, as far as it can be run without an engine."""
 
+import base64
 import re
 from contextlib import ExitStack
 
+import httpx
 import psycopg
 import pytest
 
@@ -15,7 +17,7 @@ from sendonce.sandbox.stack.processes import LOOPBACK, free_port, wait_until
 from sendonce.sandbox.stack.programs import find_postgres
 from sendonce.store.connection import connect
 from tests.deploy.compose_file import LocalService, output_of, read_services
-from tests.deploy.containers import PASSWORD, Containers, private_variables
+from tests.deploy.containers import PASSWORD, ROOT, Containers, private_variables
 from tests.pipeline.watching import paths, wait_until_sharing
 from tests.records import Records
 
@@ -48,13 +50,19 @@ def test_the_dockerfile_and_the_workflow_pass_their_linters():
     assert output_of("actionlint", ".github/workflows/ci.yml") == ""
 
 
-def test_images_are_pinned_and_ports_are_private_and_movable():
+def test_images_name_a_version_and_ports_are_private_and_movable():
     variables = private_variables()
     services = read_services(**variables).values()
 
-    assert all("build" in one or re.search(r":\d+\.\d+", one["image"]) for one in services)
+    assert all("build" in one or re.search(r":\d+", one["image"]) for one in services)
     ports = {(p["host_ip"], p["published"]) for one in services for p in one.get("ports", [])}
     assert ports == {(LOOPBACK, port) for name, port in variables.items() if name.endswith("_PORT")}
+
+
+def test_the_image_follows_the_fixes_of_one_python_version():
+    versions = re.findall(r"^FROM python:([\d.]+)", (ROOT / "Dockerfile").read_text(), re.MULTILINE)
+    [version] = set(versions)
+    assert re.fullmatch(r"3\.\d+", version)
 
 
 def test_workers_can_be_scaled(services):
@@ -158,6 +166,34 @@ def test_sample_orders_flow_through_two_workers(services, start):
         service.process.stop()
         assert service.process.wait() == 0
         assert not service.is_healthy()
+
+
+def test_an_uploaded_attachment_is_sent(services, start):
+    assert services["setup"]["volumes"][0] in services["server"]["volumes"]
+    _, _, worker, api = (
+        start(services[name]) for name in ("setup", "provider", "worker", "server")
+    )
+    create = ["sendonce", "token", "create", "reports", "--tenant", "acme"]
+    token = api.run(*create, "--sender-domain", "shop.example").split()[0]
+
+    headers = {"Authorization": f"Bearer {token}", "Idempotency-Key": "report"}
+    with httpx.Client(base_url=api.url(8000), headers=headers, trust_env=False) as client:
+        uploaded = client.post("/v1/attachments", content=b"A report.")
+        assert uploaded.status_code == 201, uploaded.text
+        email = {
+            "from": "reports@shop.example",
+            "to": ["kim@mail.example"],
+            "subject": "Your report",
+            "text": "It is attached.",
+            "attachments": [{"filename": "report.txt", "digest": uploaded.json()["digest"]}],
+        }
+        submitted = client.post("/v1/notifications", json={"email": email})
+        assert submitted.is_success, submitted.text
+
+    with SandboxProvider.at(settings_of(worker).providers["main"].base_url) as sandbox:
+        wait_until(sandbox.accepted_count, "the mail", 60)
+        [mail] = sandbox.ledger(bodies=True)
+    assert base64.b64decode(mail.body["attachments"][0]["content"]) == b"A report."
 
 
 def test_the_live_database_is_set_up_and_holds_no_samples_or_tokens(start):

@@ -1,11 +1,13 @@
 """The manifests, as Kustomize builds them."""
 
+from importlib.metadata import version
+
 import kubernetes_validate
 import pytest
 import yaml
 
 from sendonce.cli.settings import load_settings
-from sendonce.consumers.settings import DeliverySettings
+from sendonce.consumers.settings import AttachmentSettings, DeliverySettings
 from sendonce.store.settings import Names
 from tests.deploy.compose_file import output_of, read_services
 
@@ -48,7 +50,7 @@ def test_every_pod_is_unprivileged_and_has_its_volumes(example):
         [container] = pod["containers"]
         assert pod["securityContext"]["runAsNonRoot"]
         assert container["securityContext"]["readOnlyRootFilesystem"]
-        assert container["image"] == "registry.example/sendonce:0.1.0"
+        assert container["image"] == f"registry.example/sendonce:{version('sendonce')}"
         mounts = {mount["name"] for mount in container["volumeMounts"]}
         assert mounts == {volume["name"] for volume in pod["volumes"]}
 
@@ -69,6 +71,20 @@ def test_the_worker_accepts_its_variables_and_secret_files(named, worker, tmp_pa
 
     assert settings.providers["main"].api_key.get_secret_value() == "re_dummy"
     assert container["ports"] == [{"name": "monitoring", "containerPort": settings.monitoring_port}]
+
+
+def test_the_job_gets_the_workers_attachment_store_and_no_other_secret_of_theirs(named, worker):
+    def secrets_of(pod):
+        return next(volume for volume in pod["volumes"] if volume["name"] == "secrets")
+
+    job = pod_of(named["Job", "sendonce-setup"])
+    shared, own = (source["secret"] for source in secrets_of(job)["projected"]["sources"])
+
+    assert job["containers"][0]["envFrom"] == pod_of(worker)["containers"][0]["envFrom"]
+    assert shared["name"] == secrets_of(pod_of(worker))["secret"]["secretName"]
+    names = [f"SENDONCE_ATTACHMENTS__{key.upper()}" for key in AttachmentSettings.model_fields]
+    assert shared["items"] == [{"key": name, "path": name} for name in names]
+    assert own == {"name": "sendonce-setup", "optional": True}
 
 
 def test_grace_periods_cover_the_longest_drain(worker):
