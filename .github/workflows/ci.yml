@@ -14,6 +14,9 @@ jobs:
     timeout-minutes: 30
     steps:
       - uses: actions/checkout@v5
+        with:
+          # Tests install earlier releases from the history.
+          fetch-depth: 0
       - run: .ci/run
 
   docker:
