@@ -1,6 +1,7 @@
 """Format 1's release, installed from git history."""
 
 import io
+import json
 import os
 import subprocess
 import sys
@@ -19,6 +20,13 @@ sys.meta_path[:] = [one for one in sys.meta_path if "editable" not in repr(one).
 sys.modules["sendonce"] = types.ModuleType("sendonce")
 sys.modules["sendonce"].__path__ = [{folder!r}]
 """
+_ENQUEUE = """
+import json, psycopg
+from sendonce.outbox import Email, enqueue
+given = json.loads(sys.argv[2])
+with psycopg.connect(sys.argv[1]) as connection:
+    print(enqueue(connection, **given | {"email": Email.from_document(given["email"])}).id)
+"""
 
 
 class Release:
@@ -34,6 +42,11 @@ class Release:
     def python(self, program):
         """The command that runs `program` with this release as `sendonce`."""
         return [sys.executable, "-P", "-c", self._preamble + program]
+
+    def enqueue(self, url, key, email, **options):
+        """Through its client. Returns the ID."""
+        command = [*self.python(_ENQUEUE), url, json.dumps({"key": key, "email": email, **options})]
+        return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout.strip()
 
     def installation(self, settings, directory):
         command = self.python("from sendonce.cli.main import main; main()")
