@@ -25,6 +25,7 @@ COMMANDS = {
     "erase": ("Mail", "erase:erase", "Erase what was written to an address. Keeps the evidence."),
     "audit": ("Mail", "audit:audit", "Export a tenant's timelines as JSON Lines."),
     "dlq": ("Mail", "dlq:app", "Inspect, replay or discard dead letters."),
+    "resend": ("Mail", "resend:resend", "Send mail again to those who did not get it."),
     "tenant": ("Configure", "tenant:app", "Show and set tenants' budgets."),
     "provider": ("Configure", "provider:app", "Show and set providers' rates."),
     "policy": ("Configure", "policy:app", "Show and set priorities, retries and recipient limits."),

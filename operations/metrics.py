@@ -71,6 +71,13 @@ def _failures(status: Status) -> Iterator[_Gauge]:
     retries = dict(itertools.islice(status.recent_retries_by_tenant.items(), _MOST_TENANTS))
     reached = {"bounced": 0, "complained": 0} | status.deliveries_last_day
     yield _Gauge("deliveries_last_day", "Recipients' new statuses in a day.", reached, ["status"])
+    unsent = {(row["status"], row["reason"]): row["count"] for row in status.provider_failures}
+    yield _Gauge(
+        "provider_failures",
+        "Recipients in a day to whom the provider did not send accepted mail, until it is resent.",
+        unsent or {("failed", "unspecified"): 0},
+        ["status", "reason"],
+    )
     yield _Gauge("recent_quarantines", "Quarantines in 15 minutes.", quarantines, ["reason"])
     yield _Gauge("recent_outcomes", "Results of attempts in 15 minutes.", outcomes, ["outcome"])
     yield _Gauge("recent_retries", "Retries in 15 minutes, top tenants only.", retries, ["tenant"])

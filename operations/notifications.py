@@ -47,14 +47,25 @@ def describe_notification(connection: Connection, notification_id: UUID) -> dict
     mailboxes = details["recipients"]
     details["recipients"] = [mask_mailbox(mailbox) for mailbox in mailboxes]
     details["note"] = details["note"] and mask_addresses_in(details["note"], mailboxes)
-    details["deliveries"] = [
-        row | {"address": row["address"] and mask_mailbox(row["address"])}
-        for row in connection.execute(_QUERIES["deliveries"], parameters)
-    ]
+    deliveries = connection.execute(_QUERIES["deliveries"], parameters)
+    details["deliveries"] = [_with_masked_address(row) for row in deliveries]
     details["timeline"] = connection.execute(_QUERIES["timeline"], parameters).fetchall()
     return details
+
+
+def describe_recipient(
+    connection: Connection, notification_id: UUID, number: int
+) -> dict[str, Any] | None:
+    """The result for one recipient, by the `recipient_number` that `find_mail` gives."""
+    parameters = {"id": notification_id, "number": number}
+    row = connection.execute(_QUERIES["one_recipient"], parameters).fetchone()
+    return row and _with_masked_address(row)
 
 
 def summarise(connection: Connection, ids: list[UUID]) -> list[dict[str, Any]]:
     """Enough of each to choose among them, the newest first."""
     return connection.execute(_QUERIES["summaries"], {"ids": ids}).fetchall()
+
+
+def _with_masked_address(row: dict[str, Any]) -> dict[str, Any]:
+    return row | {"address": row["address"] and mask_mailbox(row["address"])}

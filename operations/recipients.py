@@ -50,7 +50,7 @@ def address_hashes(connection: Connection, mailbox: str) -> list[UUID]:
 def find_mail(
     connection: Connection, mailbox: str, tenant: str | None = None, most: int = 100
 ) -> list[dict[str, Any]]:
-    """The newest mail with this address in `to`, `cc` or `bcc`."""
+    """The newest mail with this address in `to`, `cc` or `bcc`, and its result for that address."""
     parameters = {"hashes": address_hashes(connection, mailbox), "tenant": tenant, "most": most}
     rows = connection.execute(_QUERIES["newest"], parameters).fetchall()
     if not rows:

@@ -29,6 +29,8 @@ class Status:
     quarantine: list[dict[str, Any]]
     closed_last_day: dict[str, int]
     deliveries_last_day: dict[str, int]
+    # Recipients to whom the provider did not send in the last day, and who have no copy yet.
+    provider_failures: list[dict[str, Any]]
     recent_attempts_by_path: dict[str, int]
     recent_attempts_by_outcome: dict[str, int]
     recent_retries_by_tenant: dict[str, int]
@@ -65,6 +67,9 @@ def read_status(connection: Connection) -> Status:
             quarantine=connection.execute(_QUERIES["quarantine"]).fetchall(),
             closed_last_day=_activity(connection, "closed", timedelta(days=1)),
             deliveries_last_day=_activity(connection, "delivery", timedelta(days=1)),
+            provider_failures=connection.execute(
+                _QUERIES["provider_failures"], {"most": _MOST_LABELS}
+            ).fetchall(),
             recent_attempts_by_path=_activity(connection, "started", RECENT),
             recent_attempts_by_outcome=_activity(connection, "finished", RECENT),
             recent_retries_by_tenant=_activity(connection, "retried", RECENT),

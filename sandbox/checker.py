@@ -98,6 +98,7 @@ class _Story:
     """What one timeline comes to, so that the events need not be kept."""
 
     enqueued: bool = False
+    is_copy: bool = False
     first_path: str | None = None
     risks_accepted: int = 0
     ending: tuple[str, str | None, bool] | None = None
@@ -106,6 +107,8 @@ class _Story:
         match event:
             case "message.accepted":
                 self.enqueued = True
+            case "message.copied":
+                self.is_copy = True
             case "attempt.started":
                 self.first_path = self.first_path or detail["via"]
                 self.ending = None
@@ -154,7 +157,8 @@ def compare(
             tenant = known[notification_id].tenant
             starts.append(Start(at.timestamp(), notification_id, tenant, detail["provider"]))
 
-    committed = application.committed
+    # An operator's resend is owed like the application's own mail.
+    committed = application.committed | {mail for mail, story in stories.items() if story.is_copy}
     called_accepted = {status.id for status in known.values() if status.state == "accepted"}
     stuck = {status.id for status in known.values() if status.state in _OPEN_STATES}
     faults = Faults(

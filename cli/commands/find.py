@@ -28,7 +28,7 @@ def find(
 
 def _print(found: list[dict[str, Any]]) -> None:
     print_table(
-        ["ID", "Enqueued", "Tenant", "Key", "To", "State", "Reason", "Delivery"],
+        ["ID", "Enqueued", "Tenant", "Key", "To", "State", "Reason", "For this address"],
         (
             (
                 mail["id"],
@@ -38,8 +38,13 @@ def _print(found: list[dict[str, Any]]) -> None:
                 mail["to"],
                 mail["state"] + (", in doubt" if mail["in_doubt"] else ""),
                 mail["reason"],
-                mail["delivery"],
+                _result(mail),
             )
             for mail in found
         ),
     )
+
+
+def _result(mail: dict[str, Any]) -> str:
+    result = ": ".join(filter(None, [mail["delivery"] or "not sent", mail["delivery_reason"]]))
+    return f"{result}, sent again" if mail["resent_as"] else result

@@ -51,8 +51,11 @@ def _print(story: dict[str, Any]) -> None:
     if story["deliveries"]:
         say()
         print_table(
-            ["Recipient", "Address", "Status"],
-            ((one["recipient"], one["address"], one["status"]) for one in story["deliveries"]),
+            ["Recipient", "Address", "Status", "Reason", "Sent again as"],
+            (
+                (one["recipient"], one["address"], one["status"], one["reason"], one["resent_as"])
+                for one in story["deliveries"]
+            ),
         )
     say()
     print_table(

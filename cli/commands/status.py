@@ -77,6 +77,13 @@ def _print(state: Status) -> None:
         say("Nothing reads the replication slot. Run `sendonce doctor`.", style="bold red")
     if state.held_mail:
         say(f"{HELD_MAIL}: {state.held_mail:,}. {HOW_TO_RELEASE}", style="bold red")
+    for failure in state.provider_failures:
+        say(
+            f"The provider accepted mail and did not send it: {failure['count']:,} "
+            f"{failure['status']}, {failure['reason']}. "
+            f"See `sendonce resend --status {failure['status']} --dry-run`.",
+            style="bold red",
+        )
     for pause in state.pauses:
         scope = f" for {pause['sender_domain']}" if pause["sender_domain"] else ""
         say(f"Provider {pause['provider']} is paused{scope}: {pause['reason']}", style="bold red")

@@ -40,7 +40,7 @@ def add(address: Address, tenant: Owner, note: Note = None, actor: Actor = None)
 
 @app.command()
 def remove(address: Address, tenant: Owner, note: Note = None, actor: Actor = None) -> None:
-    """Let a tenant mail an address again. Mail that has failed is not sent."""
+    """Let a tenant mail an address again. For mail that it missed, use `sendonce resend`."""
     with open_database() as connection:
         reason = remove_suppression(connection, tenant, address, decided_by(actor, note))
     say(f"Removed. Its reason was: {reason}.")

@@ -408,3 +408,21 @@ tests:
         values: 2x30
     promql_expr_test:
       - {expr: *firing, eval_time: 20m, exp_samples: []}
+
+  - name: The provider fails accepted mail, which is sent again, and then suppresses one
+    interval: 1m
+    input_series:
+      - series: 'sendonce_status_up{installation="shop"}'
+        values: 1x30
+      - series: 'sendonce_provider_failures{installation="shop", status="failed", reason="a"}'
+        values: 0x4 1x4 0x20
+      - series: 'sendonce_provider_failures{installation="shop", status="suppressed", reason="b"}'
+        values: 0x14 1x15
+    promql_expr_test:
+      - {expr: *firing, eval_time: 4m, exp_samples: []}
+      - expr: *firing
+        eval_time: 7m
+        exp_samples: [{labels: '{alertname="SendonceProviderFailedMail"}', value: 1}]
+      - expr: *firing
+        eval_time: 20m
+        exp_samples: [{labels: '{alertname="SendonceProviderSuppressedMail"}', value: 1}]

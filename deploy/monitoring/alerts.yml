@@ -199,6 +199,22 @@ groups:
 
   - name: sendonce-delivery
     rules:
+      - alert: SendonceProviderFailedMail
+        expr: max by (installation, reason) (sendonce_provider_failures{status="failed"}) > 0
+        for: 1m
+        labels: {severity: page}
+        annotations:
+          summary: "Accepted mail to {{ $value }} recipients was not sent: {{ $labels.reason }}."
+          runbook: docs/monitoring.md#sendonceproviderfailedmail
+
+      - alert: SendonceProviderSuppressedMail
+        expr: max by (installation, reason) (sendonce_provider_failures{status="suppressed"}) > 0
+        for: 1m
+        labels: {severity: ticket}
+        annotations:
+          summary: The provider's own list kept mail from {{ $value }} recipients.
+          runbook: docs/monitoring.md#sendonceprovidersuppressedmail
+
       - alert: SendonceBounceRate
         expr: |
           (max by (installation) (sendonce_deliveries_last_day{status="bounced"}) >= 10)

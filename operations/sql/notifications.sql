@@ -25,11 +25,31 @@ WHERE notification_id = %(id)s
 ORDER BY sequence;
 
 -- name: deliveries
-SELECT recipient, email #>> string_to_array(recipient, '.') AS address, status::text
-FROM sendonce.deliveries
-LEFT JOIN sendonce.contents ON contents.id = notification_id
-WHERE notification_id = %(id)s
+SELECT
+    recipient,
+    email #>> string_to_array(recipient, '.') AS address,
+    status,
+    reason,
+    may_have_it,
+    resent_as
+FROM sendonce.recipient_results(%(id)s)
+LEFT JOIN sendonce.contents ON contents.id = %(id)s
+WHERE status IS NOT NULL
 ORDER BY recipient;
+
+-- name: one_recipient
+SELECT
+    (
+        SELECT mailbox FROM sendonce.mailbox_results(%(id)s)
+        WHERE (result).address_hash = asked.address_hash
+        LIMIT 1
+    ) AS address,
+    status,
+    reason,
+    may_have_it,
+    resent_as
+FROM sendonce.recipient_results(%(id)s) AS asked
+WHERE number = %(number)s;
 
 -- name: summaries
 SELECT id, tenant, key, state, reason, in_doubt, delivery, created_at

@@ -122,6 +122,14 @@ WHERE state = 'quarantined' AND closed_at IS NOT NULL
 GROUP BY reason
 ORDER BY count DESC, reason;
 
+-- name: provider_failures
+SELECT status::text, coalesce(reason, 'unspecified') AS reason, count(*) AS count
+FROM sendonce.provider_failures
+WHERE at > (SELECT sendonce.clock() - interval '24 hours')
+GROUP BY 1, 2
+ORDER BY count DESC, 1, 2
+LIMIT %(most)s;
+
 -- name: activity
 SELECT label, sum(count)::bigint AS count
 FROM sendonce.activity

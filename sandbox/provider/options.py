@@ -9,7 +9,9 @@ from ...outbox.access import signing_key
 DEFAULT_API_KEY = "re_sandbox"
 DEFAULT_WEBHOOK_SECRET = "whsec_sandboxsandboxsandboxsandbox0000"
 
-Fate = Literal["delivered", "delayed", "bounced", "soft_bounced", "complained"]
+Fate = Literal[
+    "delivered", "delayed", "bounced", "soft_bounced", "complained", "failed", "suppressed"
+]
 
 
 class Options(BaseModel):

@@ -19,13 +19,20 @@ from .ledger import Accepted
 from .options import Options
 from .validation import ID_TAG
 
-# What follows `email.sent`, for each fate: event types, and for a bounce its type.
+# What happens after any `email.sent`, for each fate: event types, and for a bounce its type.
 _STORIES = {
     "delivered": [("delivered", None)],
     "delayed": [("delivery_delayed", None), ("delivered", None)],
     "bounced": [("bounced", "Permanent")],
     "soft_bounced": [("delivery_delayed", None), ("bounced", "Transient")],
     "complained": [("delivered", None), ("complained", None)],
+    "failed": [("failed", None)],
+    "suppressed": [("suppressed", None)],
+}
+# The causes of the two fates in which nothing is sent.
+_UNSENT = {
+    "failed": {"reason": "reached_daily_quota"},
+    "suppressed": {"type": "OnAccountSuppressionList", "message": "The address is on the list."},
 }
 _PAUSES_BEFORE_TRIES = (0, 1, 5, 30)
 _AT_ONCE = 64
@@ -118,8 +125,9 @@ def _events(mail: Accepted, recipient: str, options: Options) -> Iterator[_Event
     # Like Resend's test addresses, bounced@ and bounced+label@ choose their own fate.
     named = recipient.lower().partition("@")[0].partition("+")[0]
     fates = {address.lower(): fate for address, fate in options.fates.items()}
-    story = _STORIES.get(fates.get(recipient.lower(), named), _STORIES["delivered"])
-    for kind, bounce in [("sent", None), *story]:
+    fate = fates.get(recipient.lower(), named)
+    story = _STORIES.get(fate, _STORIES["delivered"])
+    for kind, bounce in story if fate in _UNSENT else [("sent", None), *story]:
         data: dict[str, Any] = {
             "email_id": mail.id,
             "created_at": datetime.fromtimestamp(mail.at, UTC),
@@ -129,6 +137,8 @@ def _events(mail: Accepted, recipient: str, options: Options) -> Iterator[_Event
         }
         if mail.notification_id:
             data["tags"] = {ID_TAG: mail.notification_id}
+        if kind in _UNSENT:
+            data[kind] = _UNSENT[kind]
         if bounce:
             prose = f"The server of {recipient} refused the mail."
             data["bounce"] = {"type": bounce, "subType": "General", "message": prose}

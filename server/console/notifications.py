@@ -1,15 +1,22 @@
 """Search, and one notification's story."""
 
+import re
 from typing import Any
 from uuid import UUID
 
 from starlette.responses import Response
 
-from ...operations.notifications import describe_notification, look_up, summarise
+from ...operations.notifications import (
+    describe_notification,
+    describe_recipient,
+    look_up,
+    summarise,
+)
 from ...operations.recipients import find_mail
+from ...operations.resending import Failure
 from ...store.connection import Connection
 from ...store.errors import OperatorError
-from .rendering import link, redirect
+from .rendering import mail_link, redirect
 from .visits import Pages, Refusal, Visit
 
 pages = Pages()
@@ -34,7 +41,7 @@ def search(visit: Visit) -> Response:
     except OperatorError as error:
         return visit.show("search", 400, found=None, problem=str(error))
     if len(found) == 1:
-        return redirect(link(f"/notifications/{found[0]['id']}"))
+        return redirect(mail_link(found[0]))
     return visit.show("search", found=found, most=_MOST_FOUND, problem=None)
 
 
@@ -43,8 +50,24 @@ def notification(visit: Visit) -> Response:
     notification_id: UUID = visit.request.path_params["id"]
     story = describe_notification(visit.connection, notification_id)
     if story is None:
-        raise Refusal(404, "No notification has this ID", "Retention may have removed it.")
-    return visit.show("notification", mail=story)
+        raise no_such_mail()
+    number = visit.field("recipient")
+    asked = None
+    if re.fullmatch("[0-9]{1,4}", number):
+        asked = describe_recipient(visit.connection, notification_id, int(number))
+    return visit.show("notification", mail=story, asked=asked, missed=_was_missed(story))
+
+
+def no_such_mail() -> Refusal:
+    return Refusal(404, "No notification has this ID", "Retention may have removed it.")
+
+
+def _was_missed(story: dict[str, Any]) -> bool:
+    """Whether to offer sending it again. The dry run has the last word."""
+    return story["reason"] == "suppressed" or any(
+        one["status"] in ("withheld", *Failure) and not (one["resent_as"] or one["may_have_it"])
+        for one in story["deliveries"]
+    )
 
 
 def _find(connection: Connection, wanted: str) -> list[dict[str, Any]]:

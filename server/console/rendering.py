@@ -1,5 +1,6 @@
 """Turns a template into a response that browsers treat strictly."""
 
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from importlib.resources import files
 from typing import Any
@@ -35,6 +36,11 @@ def link(path: str = "", **query: object) -> str:
     return ROOT + path + (f"?{given}" if given else "")
 
 
+def mail_link(mail: Mapping[str, Any]) -> str:
+    """A recipient goes by a number within the mail, so that no URL identifies a person."""
+    return link(f"/notifications/{mail['id']}", recipient=mail.get("recipient_number"))
+
+
 def render(template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
     page = _TEMPLATES.get_template(f"{template}.html").render(values)
     return HTMLResponse(page, status, _HEADERS)
@@ -56,7 +62,9 @@ _TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.globals.update(link=link, wording=wording, style_version=crc32(STYLESHEET))
+_TEMPLATES.globals.update(
+    link=link, mail_link=mail_link, wording=wording, style_version=crc32(STYLESHEET)
+)
 _TEMPLATES.filters.update(
     number="{:,.10g}".format,
     spoken=spoken,

@@ -7,7 +7,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from ..problems import Problem
-from . import dead_letters, notifications, overview, sign_in, tenants
+from . import dead_letters, notifications, overview, resending, sign_in, tenants
 from .rendering import ROOT, STYLESHEET, redirect, render
 
 _EXPLAINED = {
@@ -16,7 +16,7 @@ _EXPLAINED = {
 }
 
 router = APIRouter(include_in_schema=False)
-for part in (overview, sign_in, notifications, dead_letters, tenants):
+for part in (overview, sign_in, notifications, resending, dead_letters, tenants):
     router.include_router(part.pages)
 
 

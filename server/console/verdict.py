@@ -9,7 +9,7 @@ from ...operations.tenants import DEFAULTS
 from ...operations.trends import Retries
 from .rendering import link
 from .stages import Level, Stage, describe_pause
-from .wording import counted
+from .wording import counted, plain
 
 # As in the alerts.
 _LATE_SECONDS = {"high": 60, "normal": 600, "low": 6 * 3600}
@@ -82,6 +82,16 @@ def _stream(status: Status, stream: list[Stage]) -> Iterator[Concern]:
 
 
 def _decisions(status: Status, retries: list[Retries]) -> Iterator[Concern]:
+    if failures := status.provider_failures:
+        unsent = counted(sum(row["count"] for row in failures), "recipient")
+        reasons = ", ".join(dict.fromkeys(plain(row["reason"]) for row in failures))
+        yield Concern(
+            "failed" if any(row["status"] == "failed" for row in failures) else "warning",
+            f"The provider did not send to {unsent}",
+            f"It had accepted the mail. Remove the cause ({reasons}), then send it again.",
+            "Review",
+            link("/provider-failures"),
+        )
     if count := sum(row["count"] for row in status.quarantine):
         headline = f"{counted(count, 'dead letter')} to decide"
         advice = "This mail waits until a person replays or discards it."

@@ -25,6 +25,20 @@ STATES = {
     "cancelled": "Cancelled",
     "failed": "Given up",
 }
+# For one recipient: the tone, and what it means.
+RESULTS = {
+    "unknown": ("unused", "The provider has reported nothing about this address."),
+    "withheld": ("failed", "This address was suppressed, so it was left out of the mail."),
+    "sent": ("unused", "The provider has sent it, and has not reported its arrival."),
+    "delayed": ("warning", "The provider is still trying to deliver it."),
+    "delivered": ("ok", "The recipient's mail server took it."),
+    "soft_bounced": ("failed", "It bounced, for a cause that may pass."),
+    "failed": ("failed", "The provider accepted it, and then did not send it."),
+    "suppressed": ("failed", "The provider did not send it: the address is on its own list."),
+    "refused": ("failed", "The mail server refused this address."),
+    "bounced": ("failed", "It bounced for good."),
+    "complained": ("warning", "It arrived, and the recipient marked it as spam."),
+}
 ADVICE = {
     "outcome_unknown": "It may have been sent. Look for it at the provider before you replay.",
     "attempts_exhausted": "Every attempt failed. Replay once the provider is well.",
@@ -48,6 +62,8 @@ _EVENTS = {
     "message.conflict": "The key came again with other content, which was ignored",
     "message.deferred": "Put off, as something that it needs did not answer",
     "message.replayed": "Replayed",
+    "message.resent": "Sent again as a new notification",
+    "message.copied": "Made as a copy of an earlier notification",
     "message.restored": "Put in doubt by a restore of the database",
     "message.erased": "Its content was erased",
     "attachment.bound": "An attachment was bound to it",
@@ -59,6 +75,7 @@ _EVENTS = {
 }
 # The sentence holds these, or the page shows them apart.
 _TOLD = {"actor", "note", "reason", "outcome", "state", "number", "status", "tenant"}
+_LINKED = {"copy_id", "original_id"}
 _TOO_FINE = {"attempt_id", "fingerprint"}
 
 
@@ -90,7 +107,11 @@ def sentence(event: str, detail: Mapping[str, Any]) -> str:
 def particulars(detail: Mapping[str, Any]) -> list[str]:
     """What the sentence leaves out."""
     return [
-        plain(name) if value is True else f"{plain(name)}: {value}"
+        plain(name) if value is True else f"{plain(name)}: {_listed(value)}"
         for name, value in detail.items()
-        if name not in _TOLD | _TOO_FINE and value is not None and value is not False
+        if name not in _TOLD | _LINKED | _TOO_FINE and value is not None and value is not False
     ]
+
+
+def _listed(value: Any) -> str:
+    return ", ".join(map(str, value)) if isinstance(value, list) else str(value)

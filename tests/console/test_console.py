@@ -1,8 +1,12 @@
 """The console in headless Chromium, and by plain HTTP. One file, so that they share a server."""
 
+import uuid
+
 import pytest
 from playwright.sync_api import expect
+from psycopg.types.json import Json
 
+from sendonce.operations.suppressions import add_suppression
 from sendonce.operations.tokens import Token, create_token, revoke_token
 from sendonce.sandbox.installation import Installation
 from sendonce.sandbox.stack.processes import free_port, wait_until
@@ -155,7 +159,8 @@ def test_forged_forms_and_read_only_operators_change_nothing(
     reader = visit(operator_token(read_only=True))
     assert console.post("/pause", data={"tenant": tenant}).status_code == 403
     assert console.submit("/pause", reader.get("/search"), tenant=tenant).status_code == 403
-    for path in ("/pause", "/resume", "/dead-letters/preview", "/dead-letters/decide"):
+    resend = f"/notifications/{uuid.uuid4()}/resend"
+    for path in ("/pause", "/resume", "/dead-letters/preview", "/dead-letters/decide", resend):
         assert "token is read-only" in reader.submit(path, tenant=tenant).text
     assert "Pause" not in reader.get("/tenants").text
     for origin in ("http://[", "http://elsewhere.example"):
@@ -221,6 +226,47 @@ def test_search_shows_no_address_and_no_content(console, server, records, tenant
     assert "only its ID or address finds it" in nothing
     for bad in ("robin@", "a\0b", "x" * 2000):
         assert console.submit("/search", wanted=bad).status_code == 400
+
+
+def test_support_sees_one_persons_result_and_sends_the_mail_again(
+    page, server, console, operator_token, worker, provider, records, db, tenant
+):
+    got, withheld, failed = (f"{name}@{tenant}.example" for name in ("got", "out", "failed"))
+    add_suppression(db, tenant, withheld, TESTER)
+    mail = records.enqueue(email={"to": [got, withheld, failed]}, tenant=tenant)
+    records.wait_for(mail, "accepted")
+    reports = [
+        {"id": mail, "provider": "main", "status": status, "addresses": [to], "reason": reason}
+        for to, status, reason in [(got, "delivered", None), (failed, "failed", "daily_quota")]
+    ]
+    db.execute("CALL sendonce.server_receive_webhooks(%s)", [Json(reports)])
+
+    sign_in(page, server, operator_token())
+    page.get_by_role("link", name="Search").click()
+    page.get_by_role("searchbox").fill(withheld)
+    page.get_by_role("button", name="Search").click()
+    expect(page.locator(".notice")).to_contain_text(f"o***@{tenant}.example: withheld")
+    records.enqueue("second", {"to": [withheld]}, tenant=tenant)
+    listed = console.submit("/search", wanted=withheld).text
+    assert ("withheld" in listed, "delivered" in listed) == (True, False)
+
+    page.goto(server.url)
+    concern = page.locator(".concern", has_text="The provider did not send to 1 recipient")
+    concern.get_by_role("link", name="Review").click()
+    page.get_by_role("link", name="ORDER-42").click()
+    expect(page.locator(".notice")).to_contain_text("failed (daily quota)")
+    page.get_by_role("link", name="Send again").click()
+    page.get_by_label("Note").fill("Quota raised")
+    page.get_by_role("button", name="Send again now").click()
+    page.get_by_role("link", name="See the copy").click()
+    expect(page.get_by_role("link", name="See the original")).to_be_visible()
+    second_click = console.submit(f"/notifications/{mail}/resend", note="Quota raised")
+    assert "It was sent again" in second_click.text
+
+    [resent] = records.details(mail, "message.resent")
+    records.wait_for(resent["copy_id"], "accepted")
+    assert [row.body["to"] for row in provider.ledger(bodies=True)] == [[got, failed], [failed]]
+    assert "did not send" not in console.get("").text
 
 
 @pytest.mark.parametrize("kind", ["tenant", "provider"])

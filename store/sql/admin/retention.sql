@@ -36,6 +36,7 @@ END $$;
 CREATE FUNCTION remove_contents(ids uuid[]) RETURNS integer
 LANGUAGE plpgsql AS $$
 BEGIN
+    PERFORM save_withheld(ids);
     DELETE FROM contents WHERE id = ANY (ids);
     RETURN cardinality(ids);
 END $$;
@@ -71,6 +72,9 @@ BEGIN
     PERFORM remove_contents(purged), release_attachments(purged);
     DELETE FROM evidence WHERE notification_id = ANY (purged);
     DELETE FROM deliveries WHERE notification_id = ANY (purged);
+    DELETE FROM withheld_recipients WHERE notification_id = ANY (purged);
+    DELETE FROM provider_failures WHERE notification_id = ANY (purged);
+    DELETE FROM resends WHERE copy_id = ANY (purged);
     RETURN cardinality(ids);
 END $$;
 

@@ -1,22 +1,38 @@
 -- What became of accepted mail, for each recipient. A status only ever rises in rank, so neither
 -- the order of reports nor their repetition changes the result.
 
--- `address` is in a worker's spelling, and null where the provider names no single recipient.
+-- `addresses` are in a worker's spelling, and empty where the provider does not say who is meant.
 CREATE TYPE report AS (
     id                  uuid,
     provider            text,
     status              delivery_status,
-    address             text,
+    addresses           text[],
     hint                text,
     webhook_id          text,
     provider_message_id text,
-    occurred_at         timestamptz  -- by the provider's clock
+    occurred_at         timestamptz,  -- by the provider's clock
+    reason              text,         -- a code, which may go into the evidence
+    note                text          -- the provider's prose, which may not
 );
 
 -- Stands for the recipient of a report that cannot be pinned on one.
 CREATE FUNCTION somebody() RETURNS uuid
 LANGUAGE sql IMMUTABLE
 RETURN '00000000-0000-0000-0000-000000000000'::uuid;
+
+CREATE FUNCTION is_failure(status delivery_status) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN status IN ('soft_bounced', 'failed', 'suppressed', 'refused', 'bounced');
+
+-- The mailboxes of an email as they were typed, in order. A recipient is a place, such as `cc.2`.
+CREATE FUNCTION listed_mailboxes(email jsonb)
+RETURNS TABLE (recipient text, field text, mailbox text, number bigint)
+LANGUAGE sql IMMUTABLE
+BEGIN ATOMIC
+    SELECT field || '.' || (place - 1), field, mailbox, row_number() OVER (ORDER BY rank, place)
+    FROM unnest('{to,cc,bcc}'::text[]) WITH ORDINALITY AS fields (field, rank),
+        jsonb_array_elements_text(email -> field) WITH ORDINALITY AS listed (mailbox, place);
+END;
 
 -- Names a recipient without its address, as in `to.0` or `cc.2`. Null where that is not certain.
 CREATE FUNCTION entry_of(keys secret, mail notifications, hash uuid, address text) RETURNS text
@@ -31,11 +47,10 @@ BEGIN
     -- SQL cannot spell an international domain as a worker does, so there the local part decides.
     RETURN (
         SELECT CASE WHEN bool_or(is_exact) OR count(DISTINCT written) = 1
-            THEN (array_agg(field || '.' || (place - 1) ORDER BY is_exact DESC, rank, place))[1]
+            THEN (array_agg(recipient ORDER BY is_exact DESC, number))[1]
         END
         FROM contents,
-            unnest('{to,cc,bcc}'::text[]) WITH ORDINALITY AS fields (field, rank),
-            jsonb_array_elements_text(email -> field) WITH ORDINALITY AS listed (mailbox, place),
+            listed_mailboxes(email),
             bare_address(mailbox) AS written,
             LATERAL (SELECT recipient_hash(keys, mailbox) = hash) AS compared (is_exact)
         WHERE id = mail.id AND (
@@ -43,6 +58,31 @@ BEGIN
             OR NOT is_ascii(written) AND split_part(written, '@', 1) = split_part(address, '@', 1)
         )
     );
+END $$;
+
+-- A failure outranks a delivery, but an absence notice can be reported as a bounce. So the timeline
+-- gets the delivery whichever came first, and the mail is not sent again to that recipient.
+CREATE FUNCTION explain_outranked_deliveries(keys secret, reports report[], moment timestamptz)
+RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO evidence (at, notification_id, event, detail)
+    SELECT DISTINCT ON (report.id, known.recipient)
+        moment, report.id, 'delivery.reported', jsonb_strip_nulls(jsonb_build_object(
+            'recipient', known.recipient, 'status', report.status,
+            'provider', report.provider, 'webhook_id', report.webhook_id
+        ))
+    FROM unnest(reports) AS report
+    JOIN deliveries AS known ON by_key(known.notification_id, report.id)
+    WHERE report.status = 'delivered'
+        AND is_failure(known.status)
+        AND known.address_hash = coalesce(recipient_hash(keys, report.addresses[1]), somebody())
+        AND NOT EXISTS (
+            SELECT FROM evidence
+            WHERE by_key(notification_id, report.id)
+                AND detail ->> 'status' = 'delivered'
+                AND detail ->> 'recipient' IS NOT DISTINCT FROM known.recipient
+        );
 END $$;
 
 -- The caller holds the locks on the notifications.
@@ -56,13 +96,14 @@ DECLARE
     grounds ground[];
 BEGIN
     WITH hashed AS MATERIALIZED (
-        SELECT report.*, n AS mail, CASE
-            WHEN recipient_hash(keys, report.address) = ANY (n.recipient_hashes)
-                THEN recipient_hash(keys, report.address)
+        SELECT report.*, address, n AS mail, CASE
+            WHEN recipient_hash(keys, address) = ANY (n.recipient_hashes)
+                THEN recipient_hash(keys, address)
             ELSE somebody()
         END AS hash
         FROM unnest(reports) AS report
         JOIN notifications AS n ON by_key(n.id, report.id)
+        LEFT JOIN unnest(report.addresses) AS address ON true
     ),
     highest AS (
         SELECT DISTINCT ON (id, hash) * FROM hashed ORDER BY id, hash, status DESC
@@ -78,14 +119,27 @@ BEGIN
         )
     ),
     stored AS (
-        INSERT INTO deliveries (notification_id, address_hash, status, recipient)
-        SELECT id, hash, status, recipient FROM risen
-        ON CONFLICT ON CONSTRAINT deliveries_pkey DO UPDATE SET status = excluded.status
+        INSERT INTO deliveries (notification_id, address_hash, status, recipient, reason)
+        SELECT id, hash, status, recipient, reason FROM risen
+        ON CONFLICT ON CONSTRAINT deliveries_pkey
+        DO UPDATE SET status = excluded.status, reason = excluded.reason
+    ),
+    flagged AS (
+        INSERT INTO provider_failures
+        SELECT id, hash, status, reason, moment FROM risen WHERE status IN ('failed', 'suppressed')
+        ON CONFLICT DO NOTHING
+    ),
+    noted AS (
+        UPDATE contents
+        SET provider_note = risen.note
+        FROM risen
+        WHERE by_key(contents.id, risen.id) AND risen.note IS NOT NULL
     ),
     explained AS (
         INSERT INTO evidence (at, notification_id, event, detail)
         SELECT moment, id, 'delivery.reported', jsonb_strip_nulls(jsonb_build_object(
-            'recipient', recipient, 'status', status, 'provider', provider, 'webhook_id', webhook_id
+            'recipient', recipient, 'status', status, 'reason', reason,
+            'provider', provider, 'webhook_id', webhook_id
         ))
         FROM risen
     )
@@ -98,6 +152,7 @@ BEGIN
         ) FILTER (WHERE status IN ('bounced', 'complained') AND hash <> somebody())
     INTO changed, statuses, grounds
     FROM risen;
+    PERFORM explain_outranked_deliveries(keys, reports, moment);
 
     UPDATE notifications AS n
     SET delivery = (SELECT max(status) FROM deliveries WHERE notification_id = n.id)

@@ -279,8 +279,9 @@ BEGIN
     END IF;
     IF partly_refused IS NOT NULL THEN
         PERFORM apply_reports(ARRAY(
-            SELECT (id, provider, 'refused', address, NULL, NULL, NULL, NULL)::report
-            FROM unnest(partly_refused), unnest(refused) AS address
+            SELECT (id, provider, 'refused', refused, NULL, NULL, NULL, NULL, NULL, NULL)::report
+            FROM unnest(partly_refused)
+            WHERE refused <> '{}'
         ));
     END IF;
     PERFORM tally('finished', outcomes);

@@ -119,7 +119,8 @@ CREATE FUNCTION settle_contents(
 LANGUAGE plpgsql AS $$
 BEGIN
     UPDATE contents
-    SET settled = jsonb_strip_nulls(jsonb_build_object('withheld', withheld -> started.id::text))
+    SET settled = coalesce(settled, '{}')
+        || jsonb_strip_nulls(jsonb_build_object('withheld', withheld -> started.id::text))
         || coalesce(prepared -> started.id::text -> 'rendered', '{}')
     FROM unnest(starts) AS started
     WHERE by_key(contents.id, started.id)
@@ -167,6 +168,7 @@ BEGIN
     PERFORM lock_budgets();
     moment := clock();
     mail := still_wanted(ARRAY(SELECT n FROM unnest(mail) AS n WHERE due_at > moment), worker);
+    mail := without_needless_copies(mail);
     SELECT * INTO refused, withheld FROM apply_suppressions(mail, prepared);
     mail := ARRAY(SELECT n FROM unnest(mail) AS n WHERE id <> ALL (refused));
     gates := gates(worker, moment);

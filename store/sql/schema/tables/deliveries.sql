@@ -12,6 +12,7 @@ CREATE TABLE deliveries (
     address_hash    uuid NOT NULL,
     status          delivery_status NOT NULL,
     recipient       text,  -- such as 'cc.0'
+    reason          text,  -- the provider's code, such as 'reached_daily_quota'
     PRIMARY KEY (notification_id, address_hash)
 );
 
@@ -32,3 +33,36 @@ CREATE TABLE lifted_suppressions (
     at           timestamptz NOT NULL,
     PRIMARY KEY (address_hash, tenant)
 );
+
+-- Suppressed recipients that were left out of a mail whose content is gone. Until then, its
+-- content names them.
+CREATE TABLE withheld_recipients (
+    notification_id uuid NOT NULL,
+    address_hash    uuid NOT NULL,
+    recipient       text,
+    PRIMARY KEY (notification_id, address_hash)
+);
+
+-- Recipients to whom a provider did not send a mail that it had accepted, until it is sent again.
+-- Reports read this, as `deliveries` has the whole history.
+CREATE TABLE provider_failures (
+    notification_id uuid NOT NULL,
+    address_hash    uuid NOT NULL,
+    status          delivery_status NOT NULL,
+    reason          text,
+    at              timestamptz NOT NULL,
+    PRIMARY KEY (notification_id, address_hash)
+);
+
+CREATE INDEX provider_failures_by_age ON provider_failures (at);
+
+-- The copy by which an operator sent a mail again to one of its recipients.
+CREATE TABLE resends (
+    original_id  uuid NOT NULL,
+    address_hash uuid NOT NULL,
+    copy_id      uuid NOT NULL,
+    lineage      uuid[] NOT NULL,  -- the first mail and each copy of it, up to the original
+    PRIMARY KEY (original_id, address_hash)
+);
+
+CREATE INDEX resends_by_copy ON resends (copy_id);
