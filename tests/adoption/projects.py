@@ -10,10 +10,10 @@ from pathlib import Path
 
 from alembic.command import init
 from alembic.config import Config
-from sqlalchemy import make_url
 
 from sendonce.sandbox.installation import SENDONCE
 from tests.adoption.guides import ROOT
+from tests.outbox.test_drivers import with_django
 
 GUIDE = (ROOT / "docs" / "guides" / "migrations.md").read_text()
 REVISION, FILTER, MIGRATION = re.findall(r"```python\n(.*?)```", GUIDE, re.DOTALL)
@@ -102,16 +102,8 @@ def alembic_project(folder, url, driver="psycopg"):
 
 def django_project(folder, url, driver="psycopg"):
     project = Project(folder, absent="sqlalchemy " + ("psycopg" if driver == "psycopg2" else ""))
-    parts = make_url(url)
-    database = {
-        "ENGINE": "django.db.backends.postgresql",
-        "NAME": parts.database,
-        "USER": parts.username,
-        "PASSWORD": parts.password,
-        "HOST": parts.host,
-        "PORT": parts.port,
-    }
-    databases = {"default": database}
+    with with_django(False, url) as (connection, _):
+        databases = {"default": connection.settings_dict}
     project.write("settings.py", f"INSTALLED_APPS = ['shop']\nDATABASES = {databases}")
     for name, text in DJANGO_FILES.items():
         project.write(name, text)
