@@ -1,16 +1,24 @@
 """Connections to the application's database. None relies on session state, so PgBouncer works."""
 
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from typing import Any, LiteralString
 
 import psycopg
+from psycopg.abc import Buffer
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.pq import TransactionStatus
 from psycopg.rows import DictRow, dict_row
+from psycopg.types.datetime import TimestamptzLoader
 from pydantic import SecretStr
 
 from .errors import OperatorError
+from .queries import named_queries
 
 Connection = psycopg.Connection[DictRow]
+
+_SETTINGS = named_queries(__file__, "connection")
 
 # A peer that vanishes is noticed in about 15 seconds. The URL can override each of these.
 _DEFAULTS = {
@@ -24,7 +32,35 @@ _DEFAULTS = {
 }
 
 
-class _ReadCommittedConnection(Connection):
+class _CalendarLoader(TimestamptzLoader):
+    """Postgres holds times outside Python's years 1 to 9999. They load as the nearest inside."""
+
+    def load(self, data: Buffer) -> datetime:
+        text = bytes(data)
+        if text.endswith(b" BC") or text == b"-infinity":
+            return datetime.min.replace(tzinfo=UTC)
+        if text[:5].isdigit() or text == b"infinity":
+            return datetime.max.replace(tzinfo=UTC)
+        return super().load(data)
+
+
+class _FixedFormatConnection(Connection):
+    """Each transaction brings its own settings, since a pooler keeps none for the session."""
+
+    _settings: LiteralString = _SETTINGS["fix_formats"]
+
+    @contextmanager
+    def transaction(self, *arguments: Any, **options: Any) -> Iterator[psycopg.Transaction]:
+        is_outermost = self.info.transaction_status == TransactionStatus.IDLE
+        with super().transaction(*arguments, **options) as transaction:
+            if is_outermost:
+                self.execute(self._settings)
+            yield transaction
+
+
+class _ReadCommittedConnection(_FixedFormatConnection):
+    _settings = _SETTINGS["fix_formats"] + _SETTINGS["fix_search_path"]
+
     def execute(self, *arguments: Any, **options: Any) -> psycopg.Cursor[DictRow]:
         if self.info.transaction_status != TransactionStatus.IDLE:
             return super().execute(*arguments, **options)
@@ -46,14 +82,14 @@ def connection_options(url: SecretStr) -> dict[str, Any]:
 
 
 def connect(url: SecretStr) -> Connection:
-    """Open an autocommit connection. Wrap every change in `connection.transaction()`."""
-    return _open(Connection, url)
+    """Open an autocommit connection. Wrap every change and report in `connection.transaction()`."""
+    return _open(_FixedFormatConnection, url)
 
 
 def connect_read_committed(url: SecretStr) -> Connection:
-    """Like `connect`, but a statement outside a transaction is READ COMMITTED too.
+    """Like `connect`, but a statement outside a transaction gets one of its own.
 
-    It would otherwise take the database's default, and even a read, if serializable, can abort an
+    It would otherwise take the database's defaults, and even a read, if serializable, can abort an
     application's transaction that enqueues.
     """
     return _open(_ReadCommittedConnection, url)
@@ -66,4 +102,5 @@ def _open(kind: type[Connection], url: SecretStr) -> Connection:
         raise OperatorError(f"Cannot connect to the database: {error}") from None
     # The database's default may be stricter, and then our locks would not show fresh rows.
     connection.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
+    connection.adapters.register_loader("timestamptz", _CalendarLoader)
     return connection

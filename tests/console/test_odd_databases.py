@@ -1,0 +1,13 @@
+def test_a_mail_due_past_the_calendar_is_shown_under_any_date_style(
+    db, store, console, records, tenant
+):
+    # The pooler's connections may be older than this setting, so it makes new ones.
+    db.execute(f"ALTER ROLE {store.namespace} SET DateStyle = 'German'")
+    others = "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE usename = %s"
+    db.execute(others, [store.namespace])
+    mail = records.enqueue(tenant=tenant)
+    times = "due_at = '61971-04-01', expires_at = '61972-04-01'"
+    db.execute(f"UPDATE sendonce.notifications SET {times} WHERE id = %s", [mail])
+
+    assert "9999-12-31" in console.get(f"/notifications/{mail}").text
+    assert [console.get(page).status_code for page in ("", "/tenants")] == [200, 200]
