@@ -8,8 +8,9 @@ from typing import Annotated, Any
 import typer
 
 from ..operations.templates import Sources
-from ..outbox.message import MAX_EMAIL_BYTES, checked_data
-from ..outbox.model import MEGABYTE
+from ..outbox.data import checked_data
+from ..outbox.json_numbers import read_number
+from ..outbox.model import MAX_EMAIL_BYTES, MEGABYTE
 from ..store.errors import OperatorError
 
 Data = Annotated[
@@ -58,7 +59,8 @@ def read_sources(folder: Path) -> Sources:
 def read_data(given: str) -> dict[str, Any]:
     is_json = given.lstrip().startswith(("{", "["))
     try:
-        data = json.loads(given if is_json else _read_text(Path(given), MAX_EMAIL_BYTES))
+        text = given if is_json else _read_text(Path(given), MAX_EMAIL_BYTES)
+        data = json.loads(text, parse_float=read_number)
         if not isinstance(data, dict):
             raise ValueError("it is not an object")
         return checked_data(data)

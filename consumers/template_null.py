@@ -31,22 +31,5 @@ def is_same(value: Any, other: Any) -> bool:
     return value is other or (is_null(value) and is_null(other))
 
 
-def as_json(value: Any) -> None:
-    """For what `json.dumps` does not know."""
-    if value is not NULL:
-        raise TypeError(f"{type(value).__name__} cannot be written as JSON")
-
-
 def with_null(value: Any) -> Any:
     return NULL if value is None else value
-
-
-def with_nulls(data: Any) -> Any:
-    """A copy of a JSON object or array, with NULL for each None."""
-    copy = data.copy()
-    for key, value in copy.items() if isinstance(copy, dict) else enumerate(copy):
-        if value is None:
-            copy[key] = NULL
-        elif type(value) is dict or type(value) is list:
-            copy[key] = with_nulls(value)
-    return copy

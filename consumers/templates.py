@@ -1,16 +1,20 @@
 """Renders one version of a template: sandboxed Jinja, HTML escaped, nothing left undefined."""
 
-import json
-from collections.abc import Callable, Mapping, Sized
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import jinja2
 from jinja2 import meta
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
+from ..outbox.data import read_data
 from ..outbox.model import storable
 from .message import Unsendable
-from .template_null import NULL, as_json, is_null, is_same, with_null, with_nulls
+from .template_arithmetic import NUMBER_FILTERS, OPERATORS, ExactLiterals, calculate, signed
+from .template_braces import advice_on_braces, with_css_as_text
+from .template_dates import IsoText
+from .template_null import NULL, is_null, is_same
+from .template_numbers import Number
 from .template_steps import (
     COUNTING_FILTERS,
     MAX_CHARACTERS,
@@ -20,39 +24,34 @@ from .template_steps import (
     counted,
     spend_on_call,
 )
+from .template_values import from_data, from_python, to_json
 
 PARTS = ("subject", "text", "html")
-_LARGEST_FACTOR = 10**100
 
 
 class _Sandbox(ImmutableSandboxedEnvironment):
-    intercepted_binops = frozenset({"*", "**"})
+    intercepted_binops = frozenset(OPERATORS)
+    intercepted_unops = frozenset("+-")
 
     def getattr(self, obj: Any, attribute: str) -> Any:
         # Jinja prefers attributes, and `order.items` would be the method of a dict.
         if isinstance(obj, dict) and attribute in obj:
             return obj[attribute]
+        if isinstance(obj, Number | IsoText) and not hasattr(obj, attribute):
+            obj = str(obj)  # As in price.replace('.', ',').
         return super().getattr(obj, attribute)
 
     def call(  # pyright: ignore[reportIncompatibleMethodOverride]
         self, context: Any, function: Any, /, *arguments: Any, **options: Any
     ) -> Any:
         spend_on_call(function, arguments)
-        return with_null(super().call(context, function, *arguments, **options))
+        return from_python(super().call(context, function, *arguments, **options))
 
     def call_binop(self, context: Any, operator: str, left: Any, right: Any) -> Any:
-        # The numbers can be a caller's, and these two would take all of a worker's memory.
-        if operator == "**":
-            too_large = abs(right) > 64 or abs(left) > _LARGEST_FACTOR
-        elif isinstance(left, Sized):
-            too_large = len(left) * right > MAX_CHARACTERS
-        elif isinstance(right, Sized):
-            too_large = len(right) * left > MAX_CHARACTERS
-        else:
-            too_large = max(abs(left), abs(right)) > _LARGEST_FACTOR
-        if too_large:
-            raise jinja2.TemplateRuntimeError(f"the result of {operator} is too large")
-        return super().call_binop(context, operator, left, right)
+        return calculate(operator, left, right)
+
+    def call_unop(self, context: Any, operator: str, arg: Any) -> Any:
+        return signed(operator, arg)
 
 
 def _fit_to_print(value: Any) -> Any:
@@ -61,6 +60,10 @@ def _fit_to_print(value: Any) -> Any:
     if callable(value) and not isinstance(value, jinja2.Undefined):
         raise jinja2.UndefinedError(f"'{getattr(value, '__name__', 'a value')}' is undefined")
     return value
+
+
+def _is_fraction(value: Any) -> bool:
+    return isinstance(value, Number)
 
 
 def _environment(autoescape: bool) -> _Sandbox:
@@ -72,12 +75,13 @@ def _environment(autoescape: bool) -> _Sandbox:
     )
     # Jinja copies its globals for each render. Mail needs no others, least of all `lipsum`.
     environment.globals = {name: environment.globals[name] for name in ("range", "namespace")}
+    environment.filters |= NUMBER_FILTERS
     environment.filters = {
         name: counted(name, function) for name, function in environment.filters.items()
     } | COUNTING_FILTERS
     environment.tests["in"] = counted("in", environment.tests["in"])
-    environment.tests |= {"none": is_null, "sameas": is_same}
-    environment.policies["json.dumps_kwargs"] = {"sort_keys": True, "default": as_json}
+    environment.tests |= {"none": is_null, "sameas": is_same, "float": _is_fraction}
+    environment.policies["json.dumps_function"] = to_json
     return environment
 
 
@@ -94,16 +98,9 @@ class Template:
                 environment = _HTML if part == "html" else _PLAIN
                 self._parts[part] = _explained(part, _compile, environment, source)
 
-    def render(self, data_json: str | None) -> dict[str, str]:
-        """The same parts, rendered. Python's own parser keeps every digit of a large number."""
-        data_json = data_json or "{}"
-        data = _explained("data", json.loads, data_json)
-        return self.render_data(data) if "null" in data_json else self._render_parts(data)
-
-    def render_data(self, data: Mapping[str, Any]) -> dict[str, str]:
-        return self._render_parts(with_nulls(dict(data)))
-
-    def _render_parts(self, data: Mapping[str, Any]) -> dict[str, str]:
+    def render(self, data_text: str | None) -> dict[str, str]:
+        """The same parts, rendered from what `write_data`, or `data_text` in SQL, has written."""
+        data = _explained("data", lambda: from_data(read_data(data_text or "{}")))
         return {
             part: _explained(part, _render, template, data)
             for part, template in self._parts.items()
@@ -111,7 +108,11 @@ class Template:
 
 
 def _compile(environment: _Sandbox, source: str) -> jinja2.Template:
-    tree = environment.parse(source)
+    try:
+        tree = ExactLiterals().visit(environment.parse(with_css_as_text(source)))
+    except jinja2.TemplateSyntaxError as error:
+        problem = str(error.message).rstrip(".") + advice_on_braces(source, error.lineno)
+        raise jinja2.TemplateSyntaxError(problem, error.lineno) from None
     if list(meta.find_referenced_templates(tree)):
         raise jinja2.TemplateError("a version stands alone: it cannot extend, include or import")
     return environment.from_string(Counting().visit(tree).set_environment(environment))

@@ -7,6 +7,7 @@ from uuid import UUID
 
 from ..consumers.message import Unsendable, one_line
 from ..consumers.templates import Template
+from ..outbox.data import write_data
 from ..store.connection import Connection
 from ..store.errors import OperatorError
 from ..store.queries import named_queries
@@ -49,10 +50,10 @@ def stored_sources(connection: Connection, name: str, version: int | None = None
     return sources
 
 
-def preview(sources: Sources, data: Mapping[str, Any]) -> dict[str, str]:
+def preview(sources: Sources, data: dict[str, Any]) -> dict[str, str]:
     """The parts, as a worker would send them."""
     try:
-        rendered = Template(sources).render_data(data)
+        rendered = Template(sources).render(write_data(data))
     except Unsendable as problem:
         raise OperatorError(problem.note) from None
     return rendered | {"subject": one_line(rendered["subject"])}

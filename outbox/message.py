@@ -15,18 +15,18 @@ from pydantic import (
     StrictBytes,
     StrictStr,
     WithJsonSchema,
+    computed_field,
     field_validator,
     model_validator,
 )
 
+from .data import checked_data, shape_of, with_shape
 from .headers import Headers
-from .model import MEGABYTE, UNSTORABLE, Model, Text, as_json_value, nests_deeper_than, stored_size
+from .model import MAX_EMAIL_BYTES, MEGABYTE, UNSTORABLE, Model, Text, stored_size
 from .names import NAME_SCHEMA, Name
 
 MAX_ATTACHMENT_BYTES = 5 * MEGABYTE
 MAX_ATTACHMENTS = 100
-MAX_DATA_DEPTH = 32
-MAX_EMAIL_BYTES = 10 * MEGABYTE
 
 _BASE64_ON_ONE_LINE = re.compile("[A-Za-z0-9+/]*={0,2}")
 _DIGIT, _PAD = r"[A-Za-z0-9+/][\r\n]*", r"=[\r\n]*"
@@ -69,10 +69,21 @@ def _has_none_of(*members: str) -> dict[str, Any]:
     return {"properties": {member: {"type": "null"} for member in members}}
 
 
-def checked_data(given: dict[str, Any]) -> dict[str, Any]:
-    if nests_deeper_than(given, MAX_DATA_DEPTH):
-        raise ValueError(f"must nest at most {MAX_DATA_DEPTH} levels deep")
-    return as_json_value(given)
+def _complete_email_schema(schema: dict[str, Any]) -> None:
+    schema["properties"]["data_shape"] = {
+        "description": "JSON text with the order and the types of `data`, which jsonb would lose.",
+        "type": ["string", "null"],
+    }
+    schema["oneOf"] = [
+        {
+            "allOf": [_has("subject"), _has_none_of("template", "data", "data_shape")],
+            "anyOf": [_has("text"), _has("html")],
+        },
+        {
+            "allOf": [_has("template"), _has_none_of("subject", "text", "html")],
+            "anyOf": [_has("data"), _has_none_of("data_shape")],
+        },
+    ]
 
 
 Content = Annotated[
@@ -120,18 +131,7 @@ class Email(Model):
     It is at most 10 MB as JSON, with at most 5 MB of attachment content.
     """
 
-    model_config = ConfigDict(
-        serialize_by_alias=True,
-        json_schema_extra={
-            "oneOf": [
-                {
-                    "allOf": [_has("subject"), _has_none_of("template", "data")],
-                    "anyOf": [_has("text"), _has("html")],
-                },
-                {"allOf": [_has("template"), _has_none_of("subject", "text", "html")]},
-            ]
-        },
-    )
+    model_config = ConfigDict(serialize_by_alias=True, json_schema_extra=_complete_email_schema)
 
     sender: Mailbox = Field(validation_alias="from", serialization_alias="from")
     to: Mailboxes = Field(json_schema_extra={"not": {"const": []}})
@@ -148,6 +148,11 @@ class Email(Model):
         default=None, max_length=MAX_ATTACHMENTS
     )
 
+    @computed_field
+    @property
+    def data_shape(self) -> str | None:
+        return shape_of(self.data) if self.data else None
+
     @classmethod
     def from_document(cls, document: Any) -> Self:
         """Read the JSON form, already parsed, exactly as the schema and SQL do."""
@@ -156,6 +161,18 @@ class Email(Model):
     def to_document(self) -> dict[str, Any]:
         """The JSON form, ready for `json.dumps`."""
         return self.model_dump(mode="json", exclude_none=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_shaped_data(cls, given: Any) -> Any:
+        if not isinstance(given, dict) or "data_shape" not in given:
+            return given
+        given = dict(given)
+        if (shape := given.pop("data_shape")) is not None:
+            if given.get("data") is None:
+                raise ValueError("data_shape needs data")
+            given["data"] = with_shape(given["data"], shape)
+        return given
 
     @field_validator("to")
     @classmethod
@@ -179,8 +196,10 @@ class Email(Model):
             raise ValueError("an email needs text or html")
         if sum(len(file.content or b"") for file in self.attachments or ()) > MAX_ATTACHMENT_BYTES:
             raise ValueError("attachments must be at most 5 MB in all")
-        # The exact size is slow to find, and only a large email can be near the limit.
-        is_large = len(self.model_dump_json(exclude_none=True)) > MEGABYTE
+        # The exact size is slow to find, and only a large email can be near the limit. Numbers
+        # in data grow when they are written out: 1e308 sixty times.
+        growth = 100 if self.data else 10
+        is_large = len(self.model_dump_json(exclude_none=True)) * growth > MAX_EMAIL_BYTES
         if is_large and stored_size(self.to_document()) > MAX_EMAIL_BYTES:
             raise ValueError("an email must be at most 10 MB as JSON")
         return self

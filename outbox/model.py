@@ -8,7 +8,10 @@ from typing import Annotated, Any, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, StrictStr
 from pydantic_core import to_jsonable_python
 
+from .json_numbers import count_digits, numbers_in
+
 MEGABYTE = 1024 * 1024
+MAX_EMAIL_BYTES = 10 * MEGABYTE
 
 # Postgres stores neither NUL nor a lone surrogate, and trying aborts the transaction.
 UNSTORABLE = re.compile(r"[\x00\ud800-\udfff]")
@@ -54,8 +57,13 @@ def nests_deeper_than(value: Any, levels: int) -> bool:
 
 
 def stored_size(value: Any) -> int:
-    """The bytes of a JSON value as Postgres writes it."""
-    return len(json.dumps(value, ensure_ascii=False).encode())
+    """The bytes of a JSON value as Postgres writes it, which is with no exponents."""
+    size = len(json.dumps(value, ensure_ascii=False).encode())
+    for number in numbers_in(value):
+        if isinstance(number, float) and "e" in (text := repr(abs(number))):
+            has_point = abs(number) < 1
+            size += int(count_digits(text)) + has_point - len(text)
+    return size
 
 
 Text = Annotated[StrictStr, BeforeValidator(storable)]

@@ -2,17 +2,20 @@
 
 import codecs
 import json
-from datetime import UTC, datetime
+import re
+from datetime import datetime
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, ValidationError
 from pydantic_core import from_json
 
 from ..operations.typed import complaint, read_iso_time
-from ..outbox.message import MAX_ATTACHMENTS, MAX_DATA_DEPTH, MAX_EMAIL_BYTES, Email
-from ..outbox.model import MEGABYTE, Model, nests_deeper_than
+from ..outbox.data import MAX_DATA_DEPTH
+from ..outbox.json_numbers import read_number, require_short_numbers
+from ..outbox.message import MAX_ATTACHMENTS, Email
+from ..outbox.model import MAX_EMAIL_BYTES, MEGABYTE, Model, nests_deeper_than
 from ..outbox.names import Name
-from ..outbox.notification import Access, Time
+from ..outbox.notification import OUTSIDE_THE_CALENDAR, Access, Time
 from .problems import Problem
 
 MAX_BODY_BYTES = MAX_EMAIL_BYTES + MEGABYTE
@@ -21,15 +24,17 @@ _MAX_DEPTH = MAX_DATA_DEPTH + 8
 # An empty list takes thirty times as much memory as its text.
 _MAX_BRACKETS = 200_000
 _LISTS = {"to": 100, "cc": 100, "bcc": 100, "reply_to": 100, "attachments": MAX_ATTACHMENTS}
+_ODD_YEAR = re.compile(r"\s*([-+]\d{4,}|\d{5,}|0000)-\d\d-")
 
 
 def _parse_time(text: Any) -> datetime:
     try:
         moment = read_iso_time(text)
         if moment.tzinfo is not None:
-            return moment.astimezone(UTC)
-    except (AttributeError, ValueError, OverflowError):
-        pass
+            return moment
+    except (AttributeError, ValueError):
+        if isinstance(text, str) and _ODD_YEAR.match(text):
+            raise ValueError(OUTSIDE_THE_CALENDAR) from None
     raise ValueError("must be a time with its zone, such as 2030-01-31T09:00:00Z")
 
 
@@ -70,12 +75,13 @@ def inspect_start(start: bytes) -> None:
             raise _too_deep() from None
         return  # The whole body gets a better message.
     _require_within_limits(document)
+    _require_short_numbers(document)
 
 
 def _parse(body: bytes) -> Any:
     _require_few_brackets(body)
     try:
-        document = json.loads(body)
+        document = json.loads(body, parse_float=read_number)
     except RecursionError:
         raise _too_deep() from None
     except UnicodeDecodeError:
@@ -101,6 +107,14 @@ def _require_within_limits(document: Any) -> None:
             code = "invalid_field" if name == "attachments" else "too_many_recipients"
             detail = f"email.{name} has at most {_LISTS[name]} entries."
             raise Problem(422, code, detail, f"email.{name}")
+
+
+def _require_short_numbers(document: Any) -> None:
+    for name, member in document.items() if isinstance(document, dict) else ():
+        try:
+            require_short_numbers(member, MAX_EMAIL_BYTES, "10 MB")
+        except ValueError as error:
+            raise Problem(422, "invalid_field", f"{name[:200]}: {error}", name[:200]) from None
 
 
 def _too_deep() -> Problem:

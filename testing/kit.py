@@ -9,6 +9,7 @@ from typing import Any
 from uuid import UUID
 
 from ..consumers.message import Message
+from ..operations.decision import Decision
 from ..outbox import AttachmentStore
 from ..outbox.access import AccessCheck
 from .database import QUERIES, KitDatabase
@@ -38,8 +39,12 @@ class Kit(Outbox):
     def push_template(
         self, name: str, *, subject: str, text: str | None = None, html: str | None = None
     ) -> None:
-        sources = {"name": name, "subject": subject, "text": text, "html": html}
-        self._database.connection.execute(QUERIES["push_template"], sources)
+        """Raises for a source that `sendonce template push` would refuse."""
+        # Slow to import, and many tests have no template.
+        from ..operations.templates import push_templates
+
+        sources = {"subject": subject, "text": text, "html": html}
+        push_templates(self._database.connection, {name: sources}, Decision("test kit"))
 
     def add_policy(self, name: str) -> None:
         """Make a policy of this name, with the values of `default`."""

@@ -3,6 +3,7 @@
 import reprlib
 from collections.abc import Callable, Mapping
 from datetime import datetime
+from decimal import Decimal
 from typing import Annotated, Any
 from uuid import UUID
 
@@ -11,6 +12,8 @@ from pydantic import BaseModel, BeforeValidator
 from ..consumers.addresses import parse_mailbox
 from ..consumers.message import Unsendable
 from ..outbox import Email
+from ..outbox.json_numbers import digits_of
+from ..outbox.model import as_json_value
 
 _MOST_LISTED = 10
 _ADDRESS_FIELDS = ("sender", "to", "cc", "bcc", "reply_to")
@@ -106,7 +109,21 @@ def _holds(criterion: str, actual: Any, wanted: Any) -> bool:
         return actual.lower() == wanted.strip().lower()
     if criterion == "id":
         return actual == UUID(str(wanted))
+    if criterion == "data":
+        return _is_same_data(actual, wanted)
     return actual == wanted
+
+
+def _is_same_data(actual: Any, wanted: Any) -> bool:
+    """A test may give a value with its type, or as JSON has it."""
+    match actual, wanted:
+        case dict(), dict() if actual.keys() == wanted.keys():
+            return all(_is_same_data(actual[name], wanted[name]) for name in actual)
+        case list(), list() | tuple() if len(actual) == len(wanted):
+            return all(map(_is_same_data, actual, wanted))
+        case float(), Decimal():
+            return Decimal(digits_of(actual)) == wanted
+    return actual == wanted or as_json_value(actual) == wanted
 
 
 def _addresses(given: Any) -> set[str]:

@@ -4,6 +4,7 @@ import json
 from typing import Any, LiteralString
 
 from ..outbox.drivers import Rows, Statement, run, run_async
+from ..outbox.json_numbers import read_number
 from .database import QUERIES
 from .outbox import Enqueued
 
@@ -36,7 +37,7 @@ async def read_mail_async(connection: Any) -> list[Enqueued]:
 
 def _parsed(rows: Rows) -> list[Enqueued]:
     __tracebackhide__ = True
-    answer = json.loads(rows[0][0])
+    answer = json.loads(rows[0][0], parse_float=read_number)
     if answer["has_hidden_changes"]:
         # Not an AssertionError, which a test may expect for mail that is missing.
         raise RuntimeError(_NOT_COMMITTED)

@@ -28,4 +28,4 @@ FROM sendonce.move_to_newest_template(
 );
 
 -- name: data
-SELECT email ->> 'data' AS data FROM sendonce.contents WHERE id = ANY (%(ids)s::uuid[]);
+SELECT sendonce.data_text(email) AS data FROM sendonce.contents WHERE id = ANY (%(ids)s::uuid[]);

@@ -51,8 +51,8 @@ SELECT json_build_object(
             'policy', policy,
             'group', status.group_name,
             'correlation_id', correlation_id,
-            'send_at', send_at,
-            'expires_at', expires_at,
+            'send_at', to_json(send_at AT TIME ZONE 'UTC') #>> '{}' || 'Z',
+            'expires_at', to_json(expires_at AT TIME ZONE 'UTC') #>> '{}' || 'Z',
             'access', access,
             'email', email,
             'state', state,
@@ -68,9 +68,6 @@ SELECT json_build_object(
         ORDER BY created_at, status.key
     )
 )::text;
-
--- name: push_template
-SELECT sendonce.push_template(%(name)s, %(subject)s, %(text)s, %(html)s, 'test kit', NULL);
 
 -- name: add_policy
 INSERT INTO sendonce.policies (name, version, priority, max_attempts, backoff, max_backoff, max_age)

@@ -66,7 +66,7 @@ def test_a_long_statement_is_well_within_the_limit_every_time():
     template = Template({"subject": "Hi", "html": source})
     rows = [{"name": f"item {number}", "price": 2} for number in range(10_000)]
     for _ in range(2):
-        assert template.render_data({"rows": rows})["html"].endswith("20000.00")
+        assert template.render(json.dumps({"rows": rows}))["html"].endswith("20000.00")
 
 
 @pytest.mark.parametrize("part", ["text", "html"])

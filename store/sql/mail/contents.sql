@@ -1,5 +1,13 @@
 -- How a mail's content reaches a worker.
 
+-- What a template is rendered from. outbox/data.py reads it.
+CREATE FUNCTION data_text(email jsonb) RETURNS text
+LANGUAGE sql STABLE
+RETURN CASE
+    WHEN email ? 'data_shape' THEN jsonb_build_array(email -> 'data', email -> 'data_shape')::text
+    ELSE email ->> 'data'
+END;
+
 -- Bodies travel as plain text, since escaping them for JSON would cost more than all else.
 CREATE FUNCTION contents_of(ids uuid[])
 RETURNS TABLE (id text, envelope text, text text, html text, data text, access text)
@@ -7,10 +15,10 @@ LANGUAGE sql STABLE
 BEGIN ATOMIC
     SELECT
         whole.id::text,
-        (email - '{text,html,data}'::text[])::text,
+        (email - '{text,html,data,data_shape}'::text[])::text,
         email ->> 'text',
         email ->> 'html',
-        email ->> 'data',
+        data_text(email),
         whole.access::text
     FROM (
         SELECT id, email || coalesce(settled, '{}') AS email, access

@@ -37,6 +37,47 @@ CREATE FUNCTION required_string(field text, value jsonb) RETURNS text
 LANGUAGE sql
 RETURN coalesce(optional_string(field, value), reject(field, 'is required')::text);
 
+CREATE FUNCTION only_if(kind text, value jsonb) RETURNS jsonb
+LANGUAGE sql IMMUTABLE
+RETURN CASE WHEN jsonb_typeof(value) = kind THEN value END;
+
+-- jsonb holds 1e100000 in a few bytes, and writes out every digit. So the numbers are measured one
+-- by one, before anything makes text of the whole. A JSON path would hold them all in memory.
+CREATE FUNCTION has_more_digits(field text, whole jsonb, most integer) RETURNS boolean
+LANGUAGE plpgsql STRICT SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+DECLARE
+    digits integer;
+BEGIN
+    FOR digits IN
+        WITH RECURSIVE parts (part) AS (
+            SELECT whole
+            UNION ALL
+            SELECT value
+            FROM parts, LATERAL (
+                SELECT value FROM jsonb_array_elements(only_if('array', part))
+                UNION ALL
+                SELECT value FROM jsonb_each(only_if('object', part))
+            ) AS inner_parts
+        )
+        SELECT length(replace(ltrim(part::text, '-'), '.', ''))
+        FROM parts
+        WHERE jsonb_typeof(part) = 'number'
+    LOOP
+        IF digits > 400 THEN
+            PERFORM reject(field, 'must hold only numbers of at most 400 digits');
+        END IF;
+        most := most - digits;
+        EXIT WHEN most < 0;
+    END LOOP;
+    RETURN most < 0;
+END $$;
+
+-- Whether its text is sure to be longer, since jsonb takes at most six times the bytes of its text.
+-- The empty path unpacks a value that is compressed.
+CREATE FUNCTION is_far_over(value jsonb, bytes integer) RETURNS boolean
+LANGUAGE sql STABLE
+RETURN pg_column_size(value #> '{}') > 6 * bytes;
+
 -- Null when there is none. The strings stay as they were typed.
 CREATE FUNCTION mailbox_list(field text, value jsonb) RETURNS jsonb
 LANGUAGE sql
@@ -139,6 +180,8 @@ DECLARE
 BEGIN
     IF email -> 'data' <> 'null' THEN
         PERFORM reject('email.data', 'needs a template');
+    ELSIF email -> 'data_shape' <> 'null' THEN
+        PERFORM reject('email.data_shape', 'needs data');
     ELSIF plain IS NULL AND html IS NULL THEN
         PERFORM reject('email', 'needs text or html');
     END IF;
@@ -156,17 +199,24 @@ LANGUAGE plpgsql AS $$
 DECLARE
     data CONSTANT jsonb := coalesce(nullif(email -> 'data', 'null'), '{}');
     name CONSTANT text := optional_string('email.template', email -> 'template');
+    shape CONSTANT text := optional_string('email.data_shape', email -> 'data_shape');
 BEGIN
-    IF coalesce(email ->> 'subject', email ->> 'text', email ->> 'html') IS NOT NULL THEN
+    IF email -> 'subject' <> 'null' OR email -> 'text' <> 'null' OR email -> 'html' <> 'null' THEN
         PERFORM reject('email', 'with a template takes its subject, text and html from it');
     ELSIF jsonb_typeof(data) <> 'object' THEN
         PERFORM reject('email.data', 'must be a JSON object');
     ELSIF data @? 'strict $.**{33}' THEN
         PERFORM reject('email.data', 'must nest at most 32 levels deep');
+    ELSIF is_far_over(data, 10 * 1024 * 1024)
+        OR has_more_digits('email.data', data, 10 * 1024 * 1024)
+    THEN
+        PERFORM reject('email', 'must be at most 10 MB as JSON, with its numbers written out');
+    ELSIF shape IS NOT NULL AND coalesce(email -> 'data', 'null') = 'null' THEN
+        PERFORM reject('email.data_shape', 'needs data');
     END IF;
     RETURN jsonb_build_object(
         'template', lower(checked_name('email.template', name, 128)), 'data', data
-    );
+    ) || jsonb_strip_nulls(jsonb_build_object('data_shape', shape));
 END $$;
 
 -- The email as it is stored: addresses in lists, and no optional member that is null or empty.
@@ -174,7 +224,7 @@ CREATE FUNCTION checked_email(email jsonb) RETURNS jsonb
 LANGUAGE plpgsql AS $$
 DECLARE
     members CONSTANT text[] :=
-        '{from,to,cc,bcc,reply_to,subject,text,html,template,data,headers,attachments}';
+        '{from,to,cc,bcc,reply_to,subject,text,html,template,data,data_shape,headers,attachments}';
 BEGIN
     IF NOT is_object_of(email, members) THEN
         PERFORM reject_unless_object('email', email, members);
@@ -213,7 +263,8 @@ BEGIN
 END $$;
 
 -- What decides whether a repeated key has the same content. Digests of it are kept for good, so
--- it can never change for an email that is valid today.
+-- it can never change for an email that is valid today. A caller that has learnt to send
+-- `data_shape` still sends the same content.
 CREATE FUNCTION comparable_content(email jsonb, access jsonb) RETURNS text
 LANGUAGE sql STABLE
 RETURN jsonb_build_array(
@@ -222,7 +273,7 @@ RETURN jsonb_build_array(
     comparable_mailboxes(email -> 'cc'),
     comparable_mailboxes(email -> 'bcc'),
     comparable_mailboxes(email -> 'reply_to'),
-    email - '{from,to,cc,bcc,reply_to,text,html}'::text[],
+    email - '{from,to,cc,bcc,reply_to,text,html,data_shape}'::text[],
     access,
     -- The bodies follow as they are, since escaping them for JSON is slow.
     octet_length(email ->> 'text'),

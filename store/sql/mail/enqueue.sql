@@ -82,10 +82,11 @@ LANGUAGE sql IMMUTABLE
 AS 'SELECT unnest(submissions), generate_subscripts(submissions, 1)';
 
 -- Stores the submissions whose keys are new. No statement here joins two sets, so one cached plan
--- suits a call of any size.
+-- suits a call of any size. The zone is that of the times in the timeline.
 CREATE FUNCTION store_submissions(keys secret, submissions submission[])
 RETURNS TABLE (id uuid, created boolean, conflict boolean)
-LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET jit = off SET work_mem = '32MB' AS $$
+LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET jit = off SET work_mem = '32MB'
+SET timezone = 'UTC' AS $$
 #variable_conflict use_column
 DECLARE
     this_database CONSTANT integer := database_identity();
@@ -226,8 +227,8 @@ BEGIN
             item -> 'email',
             optional_string('tenant', item -> 'tenant'),
             policy,
-            checked_time('send_at', item ->> 'send_at'),
-            checked_time('expires_at', item ->> 'expires_at'),
+            checked_time('send_at', optional_string('send_at', item -> 'send_at')),
+            checked_time('expires_at', optional_string('expires_at', item -> 'expires_at')),
             optional_string('group_name', item -> 'group_name'),
             optional_string('correlation_id', item -> 'correlation_id'),
             item -> 'access'

@@ -16,7 +16,7 @@ BEGIN
     name := clean_name(name);
     IF length(name) NOT BETWEEN 1 AND longest THEN
         PERFORM reject(field, format('must have 1 to %s characters', longest));
-    ELSIF name ~ '[\u0001-\u001f\u007f-\u009f]' THEN
+    ELSIF name ~ E'[\u0001-\u001f\u007f-\u009f]' THEN
         PERFORM reject(field, 'must not hold control characters');
     END IF;
     RETURN name;
@@ -65,16 +65,39 @@ BEGIN
     RETURN newest;
 END $$;
 
--- A time in JSON. Without a zone it would mean whatever the session's setting says.
+-- Few languages can read a time outside these years.
+CREATE FUNCTION within_calendar(moment timestamptz) RETURNS timestamptz
+LANGUAGE sql IMMUTABLE
+RETURN CASE
+    WHEN moment < '0001-01-01 00:00:00Z' THEN '0001-01-01 00:00:00Z'
+    WHEN moment > '9999-12-31 23:59:59.999999Z' THEN '9999-12-31 23:59:59.999999Z'
+    ELSE moment
+END;
+
+CREATE FUNCTION reject_year(field text) RETURNS boolean
+LANGUAGE sql
+RETURN reject(
+    field, 'must be finite, in the years 1 to 9999 in UTC; were milliseconds taken for seconds?'
+);
+
+-- A time in JSON. Without a zone it would mean whatever the session's setting says. The patterns
+-- have no backslash, whose meaning depends on the caller's standard_conforming_strings.
 CREATE FUNCTION checked_time(field text, value text) RETURNS timestamptz
 LANGUAGE plpgsql STRICT AS $$
 BEGIN
-    IF value ~* '^\s*\d{4}-\d\d-\d\d[T ]\d\d:\d\d[\d:.]* ?(Z|UTC|[+-]\d[\d:]*)\s*$' THEN
-        RETURN value::timestamptz;
+    IF value ~ '^ *([-+][0-9]{4,}|[0-9]{5,}|0000)-[0-9]{2}-| BC *$' THEN
+        PERFORM reject_year(field);
     END IF;
-    RAISE invalid_datetime_format;
-EXCEPTION WHEN data_exception THEN
-    PERFORM reject(field, 'must be a time with its zone, such as 2030-01-31T09:00:00Z');
+    BEGIN
+        IF value ~* '^[[:space:]]*[0-9]{4}-[0-9]{2}-[0-9]{2}[T ][0-9]{2}:[0-9]{2}[0-9:.]*'
+            ' ?(Z|UTC|[+-][0-9][0-9:]*)[[:space:]]*$'
+        THEN
+            RETURN value::timestamptz;
+        END IF;
+        RAISE invalid_datetime_format;
+    EXCEPTION WHEN data_exception THEN
+        PERFORM reject(field, 'must be a time with its zone, such as 2030-01-31T09:00:00Z');
+    END;
 END $$;
 
 CREATE FUNCTION sender_domain_of(address text) RETURNS text
@@ -90,6 +113,15 @@ LANGUAGE sql IMMUTABLE
 RETURN EXISTS (
     SELECT FROM jsonb_array_elements_text(mailboxes) AS one WHERE NOT is_ascii(bare_address(one))
 );
+
+CREATE FUNCTION is_usable_access(access jsonb) RETURNS boolean
+LANGUAGE plpgsql STRICT AS $$
+BEGIN
+    IF is_far_over(access, 4096) OR has_more_digits('access', access, 4096) THEN
+        RETURN false;
+    END IF;
+    RETURN jsonb_typeof(access) = 'object' AND octet_length(access::text) <= 4096;
+END $$;
 
 -- One notification, checked and ready to store.
 CREATE TYPE submission AS (
@@ -130,17 +162,19 @@ BEGIN
     email := checked_email(email);
     -- Writing it out as text is slow, and only a large mail or numbers in `data` can need that.
     size := pg_column_size(email);
-    IF size > 1000000 OR email ? 'data' THEN
+    IF (size > 1000000 OR email ? 'data') AND NOT is_far_over(email, 10 * 1024 * 1024) THEN
         size := octet_length(email::text);
     END IF;
     sender := bare_address(email ->> 'from');
     access := nullif(access, 'null');
     IF size > 10 * 1024 * 1024 THEN
         PERFORM reject('email', 'must be at most 10 MB as JSON');
-    ELSIF jsonb_typeof(access) <> 'object' OR octet_length(access::text) > 4096 THEN
+    ELSIF NOT is_usable_access(access) THEN
         PERFORM reject('access', 'must be a JSON object of at most 4 kB');
-    ELSIF NOT (isfinite(send_at) AND isfinite(expires_at)) THEN
-        PERFORM reject('send_at and expires_at', 'must be finite, or null');
+    ELSIF send_at <> within_calendar(send_at) THEN
+        PERFORM reject_year('send_at');
+    ELSIF expires_at <> within_calendar(expires_at) THEN
+        PERFORM reject_year('expires_at');
     END IF;
     template := newest_template(email ->> 'template');
     has_stored := email ? 'attachments' AND email @? '$.attachments[*].digest';

@@ -178,7 +178,10 @@ BEGIN
     COMMIT;
     SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
     SET LOCAL timezone = 'UTC';
-    SELECT to_jsonb(status) || jsonb_build_object('timeline', ARRAY(
+    SELECT to_jsonb(status) || jsonb_build_object(
+        'send_at', sendonce.within_calendar(send_at),
+        'expires_at', sendonce.within_calendar(expires_at)
+    ) || jsonb_build_object('timeline', ARRAY(
         SELECT to_jsonb(timeline) FROM sendonce.timeline
         WHERE notification_id = wanted
         ORDER BY sequence
