@@ -6,8 +6,8 @@ import timeit
 from email.message import EmailMessage
 
 from bench.rig import QUERIES, RECEIPT, fresh_run
-from sendonce.consumers.compose import compose
-from sendonce.consumers.providers.mime import mime_bytes
+from sendonce.consumers.mail.compose import compose
+from sendonce.consumers.mail.mime import mime_bytes
 from sendonce.sandbox.smtp.client import SandboxSmtp
 from sendonce.sandbox.stack.local import LocalStack
 

@@ -7,7 +7,7 @@ import time
 import psycopg
 
 from ..consumers.metrics import DATABASE_ERRORS
-from ..consumers.sender import Sender
+from ..consumers.worker import Sender
 from ..store.database import Database
 from ..store.queries import read_sql
 from .settings import Settings

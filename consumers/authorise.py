@@ -11,7 +11,7 @@ import structlog
 from ..outbox.access import signature, signing_key
 from ..store.log_budget import LogBudget
 from .claims import Lease, Unsent
-from .providers.transport import TOTAL_SECONDS, HttpTransport, raw_body
+from .providers.http.transport import TOTAL_SECONDS, HttpTransport, raw_body
 from .settings import AccessSettings
 
 log = structlog.get_logger()

@@ -7,10 +7,10 @@ from typing import Any
 import structlog
 
 from ..outbox.attachments import AttachmentStore
-from .addresses import are_allowed
 from .authorise import Authoriser
 from .claims import Claims, Lease, Unsent
-from .message import Message
+from .mail.addresses import are_allowed
+from .mail.message import Message
 from .prepare import Prepared, Preparer
 from .providers.contract import Outcome, Provider, Result
 from .settings import DeliverySettings
@@ -47,6 +47,7 @@ class Delivery:
 
     async def close(self) -> None:
         await self._authoriser.close()
+        await self._preparer.close()
 
     async def _attempt(self, lease: Lease) -> Result | Unsent:
         try:

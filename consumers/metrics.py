@@ -4,7 +4,7 @@ import time
 
 from prometheus_client import Counter, Gauge, Histogram
 
-from .message import Message
+from .mail.message import Message
 from .providers.contract import Outcome, Provider, Result
 
 REQUESTS = Histogram(

@@ -9,10 +9,10 @@ import psycopg
 
 from ..outbox.attachments import AttachmentStore
 from .claims import Claims, Lease, Unsent
-from .compose import compose
-from .message import Message, Unsendable
+from .mail.compose import compose
+from .mail.message import Message, Unsendable
+from .mail.templates.template import Template
 from .stored_files import StoreUnreachable, read_verified, stored_sizes
-from .templates import Template
 
 _TEMPLATES_KEPT = 256
 # Below the dispatcher's bytes in flight, or no claim would ever have room for the mail.
@@ -63,6 +63,10 @@ class Preparer:
             return Unsent("permanent", problem.reason, problem.note)
         except psycopg.Error:
             return Unsent("released", "database_interrupted")
+
+    async def close(self) -> None:
+        for loading in self._templates.values():
+            loading.cancel()
 
     async def _template(self, lease: Lease) -> Template:
         """Versions never change, so each is loaded once."""

@@ -82,7 +82,7 @@ class AttachmentSettings(BaseModel):
 
 def _allowed_recipients(given: Any) -> frozenset[str]:
     # Slow to import, and most commands never need it.
-    from .addresses import allowed_form
+    from .mail.addresses import allowed_form
 
     entries = re.findall(r"""[^\s,\[\]"']+""", given) if isinstance(given, str) else given
     if not isinstance(entries, list | frozenset) or not all(isinstance(e, str) for e in entries):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from obstore.exceptions import BaseError
 
 from ..outbox.attachments import LEAVING, MARKER, MAX_STORED_BYTES, AttachmentStore, object_path
-from .message import Unsendable
+from .mail.message import Unsendable
 
 if TYPE_CHECKING:
     from obstore import GetResult

@@ -7,11 +7,11 @@ from datetime import UTC, datetime
 from typing import Any
 from uuid import UUID
 
-from ..consumers.addresses import parse_mailbox
-from ..consumers.compose import MAX_RECIPIENTS
-from ..consumers.message import Unsendable, one_line
+from ..consumers.mail.addresses import parse_mailbox
+from ..consumers.mail.compose import MAX_RECIPIENTS
+from ..consumers.mail.message import Unsendable, one_line
 from ..consumers.providers.contract import MAX_NOTE_CHARACTERS
-from ..consumers.providers.resend_request import ID_TAG
+from ..consumers.providers.resend.request import ID_TAG
 from .masking import mask_mailbox
 
 _STATUSES = {

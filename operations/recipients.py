@@ -7,8 +7,8 @@ from uuid import UUID
 
 from email_validator import validate_email
 
-from ..consumers.addresses import parse_mailbox
-from ..consumers.message import Unsendable
+from ..consumers.mail.addresses import parse_mailbox
+from ..consumers.mail.message import Unsendable
 from ..outbox.mailboxes import bare_address
 from ..store.connection import Connection
 from ..store.errors import OperatorError

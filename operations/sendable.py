@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
-from ..consumers.compose import compose
-from ..consumers.message import Message, Unsendable
-from ..consumers.providers.resend_request import request_body
+from ..consumers.mail.compose import compose
+from ..consumers.mail.message import Message, Unsendable
+from ..consumers.providers.resend.request import request_body
 from ..consumers.providers.settings import ProviderSettings
 from ..consumers.stored_files import stored_sizes
 from ..outbox.attachments import AttachmentStore

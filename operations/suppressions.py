@@ -3,8 +3,8 @@
 from typing import Any
 from uuid import UUID
 
-from ..consumers.addresses import parse_mailbox
-from ..consumers.message import Unsendable
+from ..consumers.mail.addresses import parse_mailbox
+from ..consumers.mail.message import Unsendable
 from ..store.connection import Connection
 from ..store.errors import OperatorError
 from ..store.queries import named_queries

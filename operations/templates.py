@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 from uuid import UUID
 
-from ..consumers.message import Unsendable, one_line
-from ..consumers.templates import Template
+from ..consumers.mail.message import Unsendable, one_line
+from ..consumers.mail.templates.template import Template
 from ..outbox.data import write_data
 from ..store.connection import Connection
 from ..store.errors import OperatorError

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pydantic import TypeAdapter, ValidationError
 from starlette.requests import Request
 
-from ..consumers.addresses import parse_mailbox
-from ..consumers.message import Unsendable
+from ..consumers.mail.addresses import parse_mailbox
+from ..consumers.mail.message import Unsendable
 from ..operations.tokens import Scope, Token
 from ..operations.typed import complaint
 from ..outbox.message import Email

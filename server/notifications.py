@@ -7,7 +7,7 @@ from uuid import UUID
 
 from fastapi import APIRouter, Request, Response
 
-from ..consumers.message import Unsendable
+from ..consumers.mail.message import Unsendable
 from ..consumers.stored_files import StoreUnreachable
 from ..operations.sendable import require_sendable
 from ..operations.tokens import Scope

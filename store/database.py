@@ -12,7 +12,7 @@ from psycopg.types.json import set_json_dumps, set_json_loads
 from pydantic import SecretStr
 
 from .connection import connection_options
-from .errors import describe, is_refusal
+from .errors import cannot_pass, describe, is_refusal
 from .log_budget import LogBudget
 
 log = structlog.get_logger()
@@ -52,13 +52,13 @@ class Database:
     async def insist(
         self, query: LiteralString, parameters: Mapping[str, Any] | None = None
     ) -> Any:
-        """Repeat a statement that is safe to repeat until it has committed."""
+        """Repeat a statement that is safe to repeat until it has committed, if it ever can."""
         pause = 0.02
         while True:
             try:
                 return await self.call(query, parameters)
             except psycopg.Error as error:
-                if is_refusal(error):
+                if is_refusal(error) or cannot_pass(error):
                     raise
                 await asyncio.sleep(pause)
                 pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)

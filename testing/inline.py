@@ -11,11 +11,11 @@ from uuid import UUID
 from aiohttp import web
 from pydantic import HttpUrl, SecretStr
 
-from ..consumers.message import Message
+from ..consumers.mail.message import Message
 from ..consumers.providers.contract import Outcome, Result
 from ..consumers.providers.settings import ResendSettings
-from ..consumers.sender import Sender
 from ..consumers.settings import AccessSettings, DeliverySettings
+from ..consumers.worker import Sender
 from ..outbox import AttachmentStore
 from ..outbox.access import verify_access_check
 from ..store.database import Database

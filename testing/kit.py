@@ -8,7 +8,7 @@ from datetime import timedelta
 from typing import Any
 from uuid import UUID
 
-from ..consumers.message import Message
+from ..consumers.mail.message import Message
 from ..operations.decision import Decision
 from ..outbox import AttachmentStore
 from ..outbox.access import AccessCheck

@@ -9,8 +9,8 @@ from uuid import UUID
 
 from pydantic import BaseModel, BeforeValidator
 
-from ..consumers.addresses import parse_mailbox
-from ..consumers.message import Unsendable
+from ..consumers.mail.addresses import parse_mailbox
+from ..consumers.mail.message import Unsendable
 from ..outbox import Email
 from ..outbox.json_numbers import digits_of
 from ..outbox.model import as_json_value

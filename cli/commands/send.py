@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 from pydantic import ValidationError
 
-from ...consumers.message import Unsendable
+from ...consumers.mail.message import Unsendable
 from ...consumers.stored_files import StoreUnreachable
 from ...operations.attachment_store import UNREACHABLE, put_attachment
 from ...operations.sendable import require_sendable

@@ -4,8 +4,8 @@ from typing import Annotated, Any
 
 import typer
 
-from ...consumers.addresses import parse_mailbox
-from ...consumers.message import Unsendable
+from ...consumers.mail.addresses import parse_mailbox
+from ...consumers.mail.message import Unsendable
 from ...operations.tokens import Scope, Token, create_token, list_tokens, revoke_token
 from ...store.errors import OperatorError
 from ..options import Actor, Note, decided_by

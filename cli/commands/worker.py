@@ -10,7 +10,7 @@ import structlog
 import typer
 import uvloop
 
-from ...consumers.sender import Sender
+from ...consumers.worker import Sender
 from ...operations.retention import Retention
 from ...store.database import Database
 from ...store.errors import OperatorError

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Protocol
 
-from ..message import Message
+from ..mail.message import Message
 
 MAX_NOTE_CHARACTERS = 1000
 

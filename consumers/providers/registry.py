@@ -1,10 +1,10 @@
 """Opens the adapter that a provider's settings ask for."""
 
 from .contract import Provider
-from .resend import ResendProvider
+from .http.transport import HttpTransport
+from .resend.send import ResendProvider
 from .settings import ProviderSettings, ResendSettings, SmtpSettings
-from .smtp import SmtpProvider
-from .transport import HttpTransport
+from .smtp.send import SmtpProvider
 
 
 def open_provider(settings: ProviderSettings) -> Provider:

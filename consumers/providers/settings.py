@@ -18,7 +18,7 @@ from pydantic import (
 from ...outbox.access import signing_key
 from ...outbox.plaintext import is_loopback, refuse_plain_http
 from ...store.tls import tls_context
-from .smtp_url import SmtpUrl, parse_smtp_url
+from .smtp.url import SmtpUrl, parse_smtp_url
 
 
 class _CommonSettings(BaseModel):

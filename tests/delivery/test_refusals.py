@@ -4,7 +4,7 @@ import httpx
 import pytest
 
 from sendonce.consumers.providers.contract import Outcome, Result
-from sendonce.consumers.providers.resend_reply import read_reply
+from sendonce.consumers.providers.resend.replies import read_reply
 from sendonce.operations.status import read_status
 from sendonce.sandbox.installation import provider_settings
 from sendonce.sandbox.smtp.client import SandboxSmtp

@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 from pydantic import SecretStr
 
-from sendonce.consumers.providers.resend import ResendProvider
+from sendonce.consumers.providers.resend.send import ResendProvider
 from sendonce.operations.restore import doubt_restored_mail
 from sendonce.store.connection import connect
 from tests.backups import dump, restore

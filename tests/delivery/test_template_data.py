@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic_core import to_jsonable_python
 
-from sendonce.consumers.templates import Template
+from sendonce.consumers.mail.templates.template import Template
 from sendonce.operations.decision import Decision
 from sendonce.operations.templates import preview, push_templates
 from sendonce.outbox import Email, enqueue

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from sendonce.consumers.message import Unsendable
-from sendonce.consumers.templates import Template
+from sendonce.consumers.mail.message import Unsendable
+from sendonce.consumers.mail.templates.template import Template
 
 DATA = {
     "name": "Kim",

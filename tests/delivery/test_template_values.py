@@ -8,8 +8,8 @@ from zoneinfo import ZoneInfo
 import pytest
 from pydantic import BaseModel
 
-from sendonce.consumers.message import Unsendable
-from sendonce.consumers.templates import Template
+from sendonce.consumers.mail.message import Unsendable
+from sendonce.consumers.mail.templates.template import Template
 from sendonce.operations.templates import preview
 from sendonce.outbox import Email
 from sendonce.store.errors import OperatorError

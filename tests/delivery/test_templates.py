@@ -2,8 +2,8 @@
 
 import pytest
 
-from sendonce.consumers.message import Unsendable
-from sendonce.consumers.templates import Template
+from sendonce.consumers.mail.message import Unsendable
+from sendonce.consumers.mail.templates.template import Template
 from sendonce.operations.dead_letters import Selection
 from sendonce.operations.decision import Decision
 from sendonce.operations.replay import decide

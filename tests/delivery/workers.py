@@ -5,10 +5,10 @@ import threading
 
 from pydantic import SecretStr
 
-from sendonce.consumers.compose import compose
+from sendonce.consumers.mail.compose import compose
 from sendonce.consumers.providers.registry import open_provider
-from sendonce.consumers.sender import Sender
 from sendonce.consumers.settings import DeliverySettings
+from sendonce.consumers.worker import Sender
 from sendonce.store.database import Database
 
 # Below the database's microsecond, so the sweep takes new mail without the clock being moved.

@@ -9,7 +9,7 @@ import pytest
 
 from sendonce.cli import health as probes
 from sendonce.cli.settings import Settings
-from sendonce.consumers.sender import Sender
+from sendonce.consumers.worker import Sender
 
 
 @pytest.fixture

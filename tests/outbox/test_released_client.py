@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-from sendonce.consumers.templates import Template
+from sendonce.consumers.mail.templates.template import Template
 from sendonce.sandbox.installation import Installation, provider_settings
 from sendonce.store import schema
 from sendonce.store.connection import connect

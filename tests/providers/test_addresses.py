@@ -5,9 +5,9 @@ from email_validator import SPECIAL_USE_DOMAIN_NAMES, EmailNotValidError, valida
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sendonce.consumers import addresses
-from sendonce.consumers.addresses import parse_mailbox
-from sendonce.consumers.message import Mailbox, Unsendable
+from sendonce.consumers.mail import addresses
+from sendonce.consumers.mail.addresses import parse_mailbox
+from sendonce.consumers.mail.message import Mailbox, Unsendable
 
 
 @pytest.mark.parametrize(

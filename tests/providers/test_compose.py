@@ -2,7 +2,7 @@ import base64
 
 import pytest
 
-from sendonce.consumers.message import File, Mailbox, Unsendable
+from sendonce.consumers.mail.message import File, Mailbox, Unsendable
 from tests.providers.mail import attachment, message
 
 

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sendonce.consumers.message import Unsendable
-from sendonce.consumers.providers.mime import mime_bytes
+from sendonce.consumers.mail.message import Unsendable
+from sendonce.consumers.mail.mime import mime_bytes
 from tests.providers.mail import ID, attachment, message
 
 DATE = "Tue, 01 Jan 2030 09:00:00 +0000"

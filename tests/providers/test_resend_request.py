@@ -3,7 +3,7 @@ from email.utils import getaddresses
 import orjson
 import pytest
 
-from sendonce.consumers.message import File
+from sendonce.consumers.mail.message import File
 from sendonce.consumers.providers.contract import Outcome
 from tests.providers.mail import ID, attachment, message
 from tests.providers.wire import ACCEPTED, exchange

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from sendonce.cli.settings import load_settings
-from sendonce.consumers.message import File
+from sendonce.consumers.mail.message import File
 from sendonce.sandbox.smtp.client import SandboxSmtp
 from sendonce.store.errors import OperatorError
 from tests.providers.adapters import opened, send, settings_of, verdict

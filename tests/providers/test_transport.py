@@ -7,8 +7,8 @@ import httpx
 import pytest
 import uvloop
 
-from sendonce.consumers.providers import transport as transport_module
 from sendonce.consumers.providers.contract import Outcome
+from sendonce.consumers.providers.http import transport as transport_module
 from tests.providers.adapters import verdict
 from tests.providers.mail import message
 from tests.providers.wire import (

@@ -7,9 +7,9 @@ from contextlib import aclosing, asynccontextmanager
 import orjson
 import uvloop
 
+from sendonce.consumers.providers.http.transport import HttpTransport
 from sendonce.consumers.providers.registry import open_provider
 from sendonce.consumers.providers.settings import ResendSettings
-from sendonce.consumers.providers.transport import HttpTransport
 from tests.providers.mail import message
 
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from sendonce.consumers.templates import Template
+from sendonce.consumers.mail.templates.template import Template
 from tests.delivery.test_template_data import AS_JSON, RECEIPT, RENDERED, TEMPLATED
 from tests.server.conftest import refusal
 

@@ -8,7 +8,7 @@ import pytest
 
 from sendonce.consumers import claims
 from sendonce.consumers.dispatcher import Dispatcher
-from sendonce.consumers.providers.resend import ResendProvider
+from sendonce.consumers.providers.resend.send import ResendProvider
 from sendonce.sandbox.checker import Application, check
 from sendonce.sandbox.installation import provider_settings
 from sendonce.sandbox.stack.processes import wait_until

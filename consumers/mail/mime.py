@@ -6,8 +6,8 @@ The standard library's `email` package is too slow for this, and encodes long UR
 import base64
 import binascii
 
-from ..content_types import UNSPECIFIED
-from ..message import File, Message
+from .content_types import UNSPECIFIED
+from .message import File, Message
 from .mime_headers import (
     address_header,
     custom_header,

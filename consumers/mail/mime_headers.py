@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from urllib.parse import quote
 
-from ..message import Mailbox, Unsendable
+from .message import Mailbox, Unsendable
 
 _LONGEST_LINE = 998
 _USUAL_LINE = 78

@@ -8,12 +8,12 @@ from email.utils import formatdate
 
 from aiosmtplib import SMTPResponseException
 
-from ...store.tls import tls_context
-from ..message import Message, Unsendable
-from .contract import Outcome, Result
-from .mime import mime_bytes
-from .settings import SmtpSettings
-from .smtp_connection import FAILURES, Connection
+from ....store.tls import tls_context
+from ...mail.message import Message, Unsendable
+from ...mail.mime import mime_bytes
+from ..contract import Outcome, Result
+from ..settings import SmtpSettings
+from .connection import FAILURES, Connection
 
 IDLE_SECONDS = 5.0
 

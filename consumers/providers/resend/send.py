@@ -4,13 +4,13 @@ import hashlib
 
 import httpx
 
-from ..message import Message, Unsendable, one_line
-from .contract import MAX_NOTE_CHARACTERS, Outcome, Result
-from .http_connection import ReplyTooLarge
-from .resend_reply import read_lookup_reply, read_reply
-from .resend_request import request_body
-from .settings import ResendSettings
-from .transport import NOT_SENT, TOTAL_SECONDS, HttpTransport, raw_body
+from ...mail.message import Message, Unsendable, one_line
+from ..contract import MAX_NOTE_CHARACTERS, Outcome, Result
+from ..http.connection import ReplyTooLarge
+from ..http.transport import NOT_SENT, TOTAL_SECONDS, HttpTransport, raw_body
+from ..settings import ResendSettings
+from .replies import read_lookup_reply, read_reply
+from .request import request_body
 
 # Resend remembers a key for 24 hours. The last one is our margin.
 KEY_WINDOW_SECONDS = 23 * 3600.0

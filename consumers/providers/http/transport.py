@@ -13,8 +13,8 @@ from collections import defaultdict, deque
 import aiohappyeyeballs
 import httpx
 
-from ...store.tls import https_context
-from .http_connection import HttpConnection
+from ....store.tls import https_context
+from .connection import HttpConnection
 
 # The request extension that sets one total deadline, from connecting to the reply's last byte.
 TOTAL_SECONDS = "total_seconds"

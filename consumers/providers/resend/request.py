@@ -9,9 +9,9 @@ from typing import Any
 
 import orjson
 
-from ..content_types import UNSPECIFIED, contradicts_extension, extension
-from ..message import File, Mailbox, Message, Unsendable
-from .mime_headers import quoted_name
+from ...mail.content_types import UNSPECIFIED, contradicts_extension, extension
+from ...mail.message import File, Mailbox, Message, Unsendable
+from ...mail.mime_headers import quoted_name
 
 ID_TAG = "sendonce_id"
 MAX_BODY_BYTES = 40_000_000

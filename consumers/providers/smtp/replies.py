@@ -3,8 +3,8 @@
 import re
 from enum import Enum, auto
 
-from ..message import one_line
-from .contract import MAX_NOTE_CHARACTERS, Outcome, Result
+from ...mail.message import one_line
+from ..contract import MAX_NOTE_CHARACTERS, Outcome, Result
 
 
 class Stage(Enum):

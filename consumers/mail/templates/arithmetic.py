@@ -10,10 +10,10 @@ import jinja2
 from jinja2 import filters, nodes
 from jinja2.visitor import NodeTransformer
 
-from .template_dates import IsoText
-from .template_numbers import Number, Numeral, as_number, places_of, rounded
-from .template_steps import MAX_CHARACTERS
-from .template_values import from_python
+from .dates import IsoText
+from .numbers import Number, Numeral, as_number, places_of, rounded
+from .steps import MAX_CHARACTERS
+from .values import from_python
 
 OPERATORS = {
     "+": operator.add,

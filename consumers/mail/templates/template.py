@@ -7,15 +7,15 @@ import jinja2
 from jinja2 import meta
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from ..outbox.data import read_data
-from ..outbox.model import storable
-from .message import Unsendable
-from .template_arithmetic import NUMBER_FILTERS, OPERATORS, ExactLiterals, calculate, signed
-from .template_braces import advice_on_braces, with_css_as_text
-from .template_dates import IsoText
-from .template_null import NULL, is_null, is_same
-from .template_numbers import Number
-from .template_steps import (
+from ....outbox.data import read_data
+from ....outbox.model import storable
+from ..message import Unsendable
+from .arithmetic import NUMBER_FILTERS, OPERATORS, ExactLiterals, calculate, signed
+from .braces import advice_on_braces, with_css_as_text
+from .dates import IsoText
+from .null import NULL, is_null, is_same
+from .numbers import Number
+from .steps import (
     COUNTING_FILTERS,
     MAX_CHARACTERS,
     Allowance,
@@ -24,7 +24,7 @@ from .template_steps import (
     counted,
     spend_on_call,
 )
-from .template_values import from_data, from_python, to_json
+from .values import from_data, from_python, to_json
 
 PARTS = ("subject", "text", "html")
 

@@ -6,9 +6,9 @@ from typing import Any
 import httpx
 import orjson
 
-from ..message import one_line
-from .contract import MAX_NOTE_CHARACTERS, Outcome, Result
-from .retry_after import retry_after_seconds
+from ...mail.message import one_line
+from ..contract import MAX_NOTE_CHARACTERS, Outcome, Result
+from ..http.retry_after import retry_after_seconds
 
 # The ID becomes evidence, so nothing that could be prose or an address passes for one.
 _MESSAGE_ID = re.compile(r"[A-Za-z0-9_-]{1,128}")

@@ -7,10 +7,10 @@ from datetime import date, time, timedelta
 from decimal import Decimal
 from typing import Any
 
-from ..outbox.json_numbers import digits_of
-from .template_dates import IsoText, with_iso_text
-from .template_null import NULL, with_null
-from .template_numbers import NUMERAL, Number, Numeral, exact, from_digits
+from ....outbox.json_numbers import digits_of
+from .dates import IsoText, with_iso_text
+from .null import NULL, with_null
+from .numbers import NUMERAL, Number, Numeral, exact, from_digits
 
 # `json.dumps` cannot be given a number's digits. No text in the data holds a NUL.
 _MARKED_NUMBER = re.compile(r'"\\u0000([-0-9.]+)"')

@@ -14,10 +14,10 @@ from aiosmtplib import (
     SMTPServerDisconnected,
 )
 
-from ..message import Message, Unsendable, one_line
-from .contract import MAX_NOTE_CHARACTERS, Outcome, Result
-from .settings import SmtpSettings
-from .smtp_reply import Stage, queue_id, read_refusal, refuses_one_recipient
+from ...mail.message import Message, Unsendable, one_line
+from ..contract import MAX_NOTE_CHARACTERS, Outcome, Result
+from ..settings import SmtpSettings
+from .replies import Stage, queue_id, read_refusal, refuses_one_recipient
 
 # What a conversation can end with. TimeoutError and TLS errors are kinds of OSError.
 FAILURES = (SMTPException, OSError)

@@ -14,8 +14,8 @@ import jinja2
 from jinja2 import nodes
 from jinja2.visitor import NodeTransformer
 
-from ..outbox.model import MEGABYTE
-from .template_null import with_null
+from ....outbox.model import MEGABYTE
+from .null import with_null
 
 MAX_STEPS = 1_000_000
 MAX_CHARACTERS = 2 * MEGABYTE
