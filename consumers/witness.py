@@ -78,7 +78,7 @@ class Witness:
         async with self._joining:
             while self._standing is refused:
                 # They may lead to the server that was replaced.
-                await self._database.close()
+                await self._database.drain()
                 try:
                     await self._give_account()
                 except _NotJoined:

@@ -30,6 +30,5 @@ class Calls:
         try:
             return await self._database.call(QUERIES[name], parameters)
         except psycopg.OperationalError:
-            # After a restart of the database, every idle connection is dead.
-            await self._database.close()
+            # The connection may have died while it was idle. The next one is new.
             return await self._database.call(QUERIES[name], parameters)

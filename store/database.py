@@ -5,19 +5,18 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from typing import Any, LiteralString
 
-import orjson
 import psycopg
 import structlog
-from psycopg.types.json import set_json_dumps, set_json_loads
+from psycopg_pool import PoolClosed
 from pydantic import SecretStr
 
 from .connection import connection_options
 from .errors import cannot_pass, describe, is_refusal
 from .log_budget import LogBudget
+from .pool import Pool
 
 log = structlog.get_logger()
 
-_MAX_CONNECTIONS = 6
 _LONGEST_PAUSE_SECONDS = 1.0
 
 
@@ -25,10 +24,9 @@ class Database:
     """Runs one autocommitted statement at a time, so a frozen process never holds a lock."""
 
     def __init__(self, url: SecretStr) -> None:
-        self._options = connection_options(url)
-        self._idle: list[psycopg.AsyncConnection] = []
-        self._turns = asyncio.Semaphore(_MAX_CONNECTIONS)
-        self._log_budget = LogBudget(lines_per_minute=1)
+        self._pool = Pool(connection_options(url))
+        self._outage_lines = LogBudget(lines_per_minute=1)
+        self._statement_lines = LogBudget(lines_per_minute=5)
         self._reported_unavailable = False
 
     async def call(self, query: LiteralString, parameters: Mapping[str, Any] | None = None) -> Any:
@@ -58,40 +56,50 @@ class Database:
             try:
                 return await self.call(query, parameters)
             except psycopg.Error as error:
-                if is_refusal(error) or cannot_pass(error):
+                if is_refusal(error) or cannot_pass(error) or isinstance(error, PoolClosed):
                     raise
                 await asyncio.sleep(pause)
                 pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
 
+    async def drain(self) -> None:
+        """Replace every connection. One that is in use first ends its statement."""
+        await self._pool.drain()
+
     async def close(self) -> None:
-        while self._idle:
-            await self._idle.pop().close()
+        await self._pool.close()
 
     def on_error(self, error: psycopg.Error) -> None:
-        if self._log_budget.allows("unavailable"):
+        kind = describe(error)
+        if cannot_pass(error):
+            if self._statement_lines.allows(kind):
+                log.error("database.statement_failed", error=kind)
+        elif self._outage_lines.allows("unavailable"):
             self._reported_unavailable = True
-            log.error("database.unavailable", error=describe(error))
+            log.error("database.unavailable", error=kind)
 
     @asynccontextmanager
     async def _connection(self) -> AsyncIterator[psycopg.AsyncConnection]:
-        connection = None
         try:
-            async with self._turns:
-                connection = self._idle.pop() if self._idle else await self._connect()
+            connection = await self._pool.take()
+            try:
                 yield connection
-                self._idle.append(connection)
-        except BaseException as error:
-            if connection is not None:
-                await connection.close()
-            if isinstance(error, psycopg.Error) and not is_refusal(error):
+            except BaseException as error:
+                await self._recover(connection, error)
+                raise
+            finally:
+                await self._pool.give_back(connection)
+        except psycopg.Error as error:
+            if not is_refusal(error) and not isinstance(error, PoolClosed):
                 self.on_error(error)
             raise
         if self._reported_unavailable:
             self._reported_unavailable = False
             log.info("database.available")
 
-    async def _connect(self) -> psycopg.AsyncConnection:
-        connection = await psycopg.AsyncConnection.connect(**self._options)
-        set_json_dumps(orjson.dumps, connection)
-        set_json_loads(orjson.loads, connection)
-        return connection
+    async def _recover(self, connection: psycopg.AsyncConnection, error: BaseException) -> None:
+        if connection.broken:
+            # The idle ones are most likely dead too, and each would cost a caller one more try.
+            await self._pool.drain()
+        elif not is_refusal(error) and not cannot_pass(error):
+            # It may lead to a server that is now a replica, or have a cancellation on its way.
+            await connection.close()

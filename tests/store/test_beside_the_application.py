@@ -95,9 +95,8 @@ def test_a_database_error_is_logged_by_its_code_alone(worker, records, db):
         for _ in range(3):
             with pytest.raises(psycopg.Error, match="marker"):
                 worker.wait(worker.database.call("UPDATE sendonce.contents SET provider_note = ''"))
-    assert logs == [
-        {"event": "database.unavailable", "error": "CheckViolation (23514)", "log_level": "error"}
-    ]
+    error = "CheckViolation (23514)"
+    assert logs == [{"event": "database.statement_failed", "error": error, "log_level": "error"}]
 
 
 def test_nul_from_a_provider_does_not_stop_the_record(worker, records):
