@@ -23,7 +23,6 @@ class _ConsumeOnly(BootStrategy):
 
 
 class App(faust.App):
-    logger = faust.App.logger
     BootStrategy = _ConsumeOnly
 
     @property
@@ -34,17 +33,14 @@ class App(faust.App):
         # Faust would add its monitor here, which is called several times for each record.
         return self.boot_strategy.server()
 
-    def _create_directories(self) -> None:
-        """Only Faust's tables use them, and this app has none."""
-
-    def _new_transport(self) -> Transport:
-        return Transport(self.conf.broker_consumer, self)
+    async def on_first_start(self) -> None:
+        """Faust would make folders for its tables, and this app has none."""
 
 
 def create_app(settings: KafkaSettings, names: Names) -> App:
     """Call it inside the running loop."""
     session = settings.session_timeout_seconds
-    return App(
+    app = App(
         names.consumer_group,
         env={},  # or BROKER_URL, which is also Celery's variable, would win over the settings
         broker=[f"kafka://{broker}" for broker in settings.brokers.split(",")],
@@ -70,6 +66,8 @@ def create_app(settings: KafkaSettings, names: Names) -> App:
         topic_disable_leader=True,
         web_enabled=False,
     )
+    app.transport = Transport(app.conf.broker_consumer, app)
+    return app
 
 
 def _credentials(settings: KafkaSettings) -> Any:

@@ -4,23 +4,27 @@
   gaps in the log, and forgets finished ones in a rebalance.
 - A failed commit is tried again. Faust would crash.
 - Records reach the agent by the batch. Faust starts four tasks for each.
+
+Only this file uses private names of Faust and aiokafka, and tests/streams/test_libraries.py
+has a test for each.
 """
 
 import asyncio
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 
-from aiokafka import TopicPartition
+from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.errors import KafkaError
 from faust.transport.drivers import aiokafka as faust_driver
-from faust.types import TP, Message
-from mode import ServiceT
+from faust.types import TP, AppT, Message
+from mode import Service
 from mode.threads import WorkerThread
 
 from .acks import Acks
 
 _COMMIT_SECONDS = 2
+_GROUP_CHECK_SECONDS = 1
 
 
 class _DaemonThread(WorkerThread):
@@ -37,25 +41,43 @@ class _DaemonThread(WorkerThread):
 
 
 class _ConsumerThread(faust_driver.AIOKafkaConsumerThread):
-    logger = faust_driver.logger
     Worker = _DaemonThread
+    group_failed = False
+
+    @property
+    def kafka(self) -> AIOKafkaConsumer:
+        """None until the thread has started."""
+        return cast(AIOKafkaConsumer, self._consumer)
+
+    @property
+    def group(self) -> Any:
+        """aiokafka has no public way to ask whether a consumer is a member of its group."""
+        return self.kafka and self.kafka._coordinator
 
     @property
     def in_group(self) -> bool:
-        """aiokafka parks on a group error until someone asks for it, and Faust never does."""
-        group: Any = self._consumer and self._consumer._coordinator
-        return bool(
-            group
-            and group.coordinator_id is not None
-            and group.generation > 0
-            and group._pending_exception is None
-            and not group._coordination_task.done()
-        )
+        group = self.group
+        is_member = group and group.coordinator_id is not None and group.generation > 0
+        return bool(is_member) and not self.group_failed
 
-    async def _commit(self, offsets: Mapping[TP, int]) -> bool:
+    @Service.task
+    async def watch_group(self) -> None:
+        """aiokafka parks on a group error until someone asks for it, and Faust never does."""
+        try:
+            while not self.should_stop:
+                self.group.check_errors()
+                await self.sleep(_GROUP_CHECK_SECONDS)
+        except Exception as error:
+            self.log.error("The consumer group failed: %r", error)
+            self.group_failed = True
+
+    async def commit(self, offsets: Mapping[TP, int]) -> bool:
+        return await self.call_thread(self._try_to_commit, offsets)
+
+    async def _try_to_commit(self, offsets: Mapping[TP, int]) -> bool:
         try:
             async with asyncio.timeout(_COMMIT_SECONDS):
-                await self._ensure_consumer().commit(
+                await self.kafka.commit(
                     {TopicPartition(*partition): offset for partition, offset in offsets.items()}
                 )
         except (KafkaError, TimeoutError) as error:
@@ -68,15 +90,13 @@ class _ConsumerThread(faust_driver.AIOKafkaConsumerThread):
             await super().on_thread_stop()
         except asyncio.CancelledError:
             # aiokafka trips over a fetch that it cancelled itself, and leaves its sockets open.
-            await self._ensure_consumer()._client.close()
+            await self.kafka._client.close()
 
     def on_crash(self, msg: str, *fmt: Any, **kwargs: Any) -> None:
         """The crash is logged. mode would also print it, past the log's filters."""
 
 
 class Consumer(faust_driver.Consumer):
-    logger = faust_driver.logger
-
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
         self.acks = Acks()
@@ -84,7 +104,7 @@ class Consumer(faust_driver.Consumer):
 
     @property
     def in_group(self) -> bool:
-        return isinstance(self._thread, _ConsumerThread) and self._thread.in_group
+        return self.thread.in_group
 
     async def commit(self, topics: Any = None, start_new_transaction: bool = True) -> bool:
         acknowledged = self.acks.acknowledged
@@ -93,7 +113,7 @@ class Consumer(faust_driver.Consumer):
             for tp in (self.assignment() if acknowledged else ())
             if tp.partition in acknowledged
         }
-        self.commits_failing = bool(offsets) and not await self._commit(offsets)
+        self.commits_failing = bool(offsets) and not await self.thread.commit(offsets)
         if self.commits_failing:
             return False
         for tp, offset in offsets.items():
@@ -113,22 +133,33 @@ class Consumer(faust_driver.Consumer):
         """The watchdog does this. Faust's check needs its monitor, and only logs."""
 
     def _new_consumer_thread(self) -> _ConsumerThread:
-        return _ConsumerThread(self, loop=self.loop, beacon=self.beacon)
+        self.thread = _ConsumerThread(self, loop=self.loop, beacon=self.beacon)
+        return self.thread
 
-    async def _drain_messages(self, fetcher: ServiceT) -> None:
-        while not (self.should_stop or fetcher.should_stop):
+
+class Fetcher(Service):
+    def __init__(self, app: AppT, **options: Any) -> None:
+        self.app = app
+        super().__init__(**options)
+
+    @Service.task
+    async def fetch(self) -> None:
+        consumer = cast(Consumer, self.app.consumer)
+        while not (self.should_stop or consumer.should_stop):
             # A fetch is never cancelled: it could take records after a seek, and lose them.
-            batch = [message async for _, message in self.getmany(timeout=1.0)]
+            batch = [message async for _, message in consumer.getmany(timeout=1.0)]
             if batch:
                 # A rebalance cuts this short, and then seeks back to the committed offsets.
-                await self.wait_first(self._hand_over(batch), self.suspend_flow.wait())
+                await consumer.wait_first(self._hand_over(batch), consumer.suspend_flow.wait())
             else:
                 await asyncio.sleep(0)
 
     async def _hand_over(self, batch: list[Message]) -> None:
+        take = cast(Consumer, self.app.consumer).callback
         for message in batch:
-            await self.callback(message)
+            await take(message)
 
 
 class Transport(faust_driver.Transport):
     Consumer = Consumer
+    Fetcher = Fetcher

@@ -10,7 +10,8 @@ from ..store.log_budget import LogBudget
 
 log = structlog.get_logger()
 
-_LIBRARIES = ("aiokafka", "faust", "mode")
+# mode names the logger of each subclass after the module that defines it.
+_LIBRARIES = ("aiokafka", "faust", "mode", "sendonce.streams")
 _FROM_FIRST_BYTES = re.compile(r"""(\bb['"]|<\w*(Event|Message)\b).*""", re.DOTALL)
 _LONGEST_MESSAGE = 200
 
