@@ -30,7 +30,8 @@ class Event(BaseModel):
 
 class Delivery(BaseModel):
     recipient: str | None = Field(description="Such as `to.0` or `cc.1`; null if it is not known.")
-    status: str
+    status: str = Field(description="As the provider reported it, or `withheld` if suppressed.")
+    reason: str | None = Field(description="The provider's cause as a code, such as `no_email`.")
 
 
 class Status(BaseModel):

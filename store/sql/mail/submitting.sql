@@ -186,9 +186,11 @@ BEGIN
         WHERE notification_id = wanted
         ORDER BY sequence
     ), 'deliveries', ARRAY(
-        SELECT jsonb_build_object('recipient', recipient, 'status', deliveries.status)
-        FROM sendonce.deliveries
-        WHERE notification_id = wanted
+        SELECT jsonb_build_object(
+            'recipient', recipient, 'status', result.status, 'reason', result.reason
+        )
+        FROM sendonce.recipient_results(wanted) AS result
+        WHERE result.status IS NOT NULL
         ORDER BY recipient
     ))
     INTO answer
