@@ -1,20 +1,19 @@
 """Takes uploads into the attachment store."""
 
-import structlog
-from fastapi import APIRouter, Request
-from obstore.exceptions import BaseError
+import asyncio
+from contextlib import AsyncExitStack
+from functools import partial
 
-from ..consumers.stored_files import StoreUnreachable
+from fastapi import APIRouter, Request
+
 from ..operations.tokens import Scope
 from ..outbox.attachments import MAX_STORED_BYTES
-from ..store.errors import describe
 from . import openapi
 from .answers import Upload
 from .callers import authorise
 from .problems import Problem
 from .resources import resources_of
 
-log = structlog.get_logger()
 router = APIRouter(prefix="/v1/attachments")
 
 
@@ -30,10 +29,12 @@ async def upload(request: Request) -> Upload:
         detail = "Send the file itself as the body, not a form."
         raise Problem(415, "unsupported_media_type", detail, "Content-Type")
 
-    async with resources.bodies.read(request, caller.tenant, MAX_STORED_BYTES) as content:
-        try:
-            digest = await resources.attachments.put_async(content, tenant=caller.tenant)
-        except (OSError, BaseError) as error:
-            log.error("attachment_store.unreachable", error=describe(error))
-            raise StoreUnreachable from None
+    async with AsyncExitStack() as held:
+        reading = resources.upload_bodies.read(request, caller.tenant, MAX_STORED_BYTES)
+        content = await held.enter_async_context(reading)
+        put = partial(resources.attachments.put, content, tenant=caller.tenant)
+        in_a_thread = partial(
+            asyncio.get_running_loop().run_in_executor, resources.upload_threads, put
+        )
+        digest = await resources.uploads.run(caller.tenant, in_a_thread, held)
     return Upload(digest=digest, size=len(content))

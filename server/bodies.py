@@ -3,30 +3,27 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
-from weakref import WeakValueDictionary
 
 from starlette.requests import ClientDisconnect, Request
 
 from ..outbox.model import MEGABYTE
-from .problems import Problem, try_later
+from .problems import Problem
+from .shares import Shares
 
 Inspect = Callable[[bytes], None]
 
 SMALL_BYTES = 256 * 1024
 
 _FIRST_INSPECTION_BYTES = 32 * 1024
-_LARGE_AT_ONCE = 4
-_LARGE_AT_ONCE_FOR_A_TENANT = 2
-_SECONDS_TO_WAIT = 30
 _SECONDS_TO_READ = 120
+_SECONDS_OF_SILENCE = 20
 
 
 class Bodies:
     """A body that outgrows SMALL_BYTES waits for one of a few places, and the rest stays unread."""
 
     def __init__(self) -> None:
-        self._places = asyncio.Semaphore(_LARGE_AT_ONCE)
-        self._shares = WeakValueDictionary[str, asyncio.Semaphore]()
+        self._large = Shares("large requests", in_all=4, for_a_tenant=2, seconds=30)
 
     @asynccontextmanager
     async def read(
@@ -45,8 +42,12 @@ class Bodies:
                 async with asyncio.timeout(_SECONDS_TO_READ):
                     body = await self._gather(request, tenant, most, inspect, held)
             except (TimeoutError, ClientDisconnect):
-                detail = f"The whole body must arrive within {_SECONDS_TO_READ} seconds."
-                raise Problem(408, "body_incomplete", detail) from None
+                detail = (
+                    f"The whole body must arrive within {_SECONDS_TO_READ} seconds, "
+                    f"with no pause of {_SECONDS_OF_SILENCE}."
+                )
+                closing = {"Connection": "close"}
+                raise Problem(408, "body_incomplete", detail, headers=closing) from None
             yield body
 
     async def _gather(
@@ -58,24 +59,21 @@ class Bodies:
         held: AsyncExitStack,
     ) -> bytes:
         body, inspect_at = bytearray(), _FIRST_INSPECTION_BYTES
-        async for chunk in request.stream():
+        chunks = request.stream()
+        while (chunk := await _next_of(chunks)) is not None:
             _require_at_most(most, len(body) + len(chunk))
             if len(body) <= SMALL_BYTES < len(body) + len(chunk):
-                await self._take_a_place(tenant, held)
+                await held.enter_async_context(self._large.place(tenant))
             body += chunk
             if inspect and len(body) >= inspect_at:
                 inspect_at = 2 * len(body)
                 await asyncio.to_thread(inspect, bytes(body))
         return bytes(body)
 
-    async def _take_a_place(self, tenant: str, held: AsyncExitStack) -> None:
-        share = self._shares.setdefault(tenant, asyncio.Semaphore(_LARGE_AT_ONCE_FOR_A_TENANT))
-        try:
-            async with asyncio.timeout(_SECONDS_TO_WAIT):
-                await held.enter_async_context(share)
-                await held.enter_async_context(self._places)
-        except TimeoutError:
-            raise try_later(503, "busy", "Too many large requests are under way.", 5) from None
+
+async def _next_of(chunks: AsyncIterator[bytes]) -> bytes | None:
+    async with asyncio.timeout(_SECONDS_OF_SILENCE):
+        return await anext(chunks, None)
 
 
 def _require_at_most(most: int, size: int) -> None:

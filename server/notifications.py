@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from functools import partial
 from typing import Any
 from uuid import UUID
 
@@ -68,12 +69,14 @@ async def cancel(request: Request) -> Cancellation:
 
 async def _objection(resources: Resources, email: Email, tenant: str) -> Exception | None:
     providers = resources.delivery.providers.values()
+    check = partial(require_sendable, email, tenant, providers, resources.attachments)
+    needs_the_store = any(file.digest for file in email.attachments or ())
     try:
-        await require_sendable(email, tenant, providers, resources.attachments)
+        await (resources.lookups.run(tenant, check) if needs_the_store else check())
     except Unsendable as problem:
         field = f"email.{problem.field}" if problem.field else "email"
         return Problem(422, problem.reason, problem.note, field)
-    except StoreUnreachable as error:
+    except (StoreUnreachable, Problem) as error:
         return error
     return None
 

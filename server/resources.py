@@ -1,6 +1,7 @@
 """What the routes of one process share."""
 
 import asyncio
+from concurrent.futures import ThreadPoolExecutor
 
 import orjson
 from starlette.requests import Request
@@ -17,9 +18,11 @@ from .calls import Calls
 from .console.sign_outs import SignOuts
 from .console.stream_watch import StreamWatch
 from .known_tokens import KnownTokens
+from .store_calls import StoreCalls
 from .submitter import Submitter
 
 _CONSOLE_CONNECTIONS = 4
+_UPLOAD_THREADS = 32
 
 
 class Resources:
@@ -38,6 +41,11 @@ class Resources:
         self.tokens = KnownTokens(self.calls)
         self.submitter = Submitter(self.calls)
         self.bodies = Bodies()
+        # Uploads share nothing with submissions, which must go on while the store hangs.
+        self.upload_bodies = Bodies()
+        self.upload_threads = ThreadPoolExecutor(_UPLOAD_THREADS, "upload")
+        self.uploads = StoreCalls("uploads", in_all=_UPLOAD_THREADS, for_a_tenant=4, seconds=30)
+        self.lookups = StoreCalls("lookups of attachments", in_all=128, for_a_tenant=16, seconds=10)
         # Apart, because webhooks and the console's forms are read before their sender is known.
         self.anonymous_bodies = Bodies()
         self.reports = GroupCommit(self._commit_reports)

@@ -7,9 +7,11 @@ import typer
 import uvicorn
 
 from ...server.app import create_app
+from ...server.connections import FILES_FOR_A_CONNECTION, MAX_CONNECTIONS, connection_options
 from ...server.resources import Resources
 from ...store.schema import open_installation
 from ..logs import configure_logs
+from ..open_files import allow_open_files
 from ..settings import load_settings
 
 log = structlog.get_logger()
@@ -33,8 +35,6 @@ def serve(
         # A path or a query can hold a key or an address.
         access_log=False,
         server_header=False,
-        ws="none",
-        # Longer than load balancers keep an idle connection, so that they close it first.
-        timeout_keep_alive=75,
         timeout_graceful_shutdown=20,
+        **connection_options(allow_open_files(FILES_FOR_A_CONNECTION * MAX_CONNECTIONS)),
     )

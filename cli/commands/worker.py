@@ -2,7 +2,6 @@
 
 import asyncio
 import gc
-import resource
 import signal
 from typing import TYPE_CHECKING
 
@@ -18,6 +17,7 @@ from ...store.schema import open_installation
 from ..health import Health, WatchedDatabase
 from ..logs import configure_logs
 from ..monitoring import Monitoring
+from ..open_files import allow_open_files
 from ..settings import Kafka, Settings, load_settings
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ def worker() -> None:
         settings = settings.model_copy(update={"recovery_seconds": 0})
     open_installation(settings).close()
     configure_logs(settings.log_level)
-    _allow_open_files(4 * settings.concurrency + 256)
+    allow_open_files(4 * settings.concurrency + 256)
     # Before any mail is claimed, since the port may be taken.
     monitoring = Monitoring(settings) if settings.monitoring_port else None
     try:
@@ -127,11 +127,3 @@ def _spare_the_collector() -> None:
     """Mail makes few cycles, and the default thresholds would cost a third of the throughput."""
     gc.freeze()
     gc.set_threshold(50_000)
-
-
-def _allow_open_files(wanted: int) -> None:
-    """Each send in flight is a socket, and macOS allows a process 256 at first."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    ceiling = wanted if hard == resource.RLIM_INFINITY else hard
-    if 0 <= soft < wanted:
-        resource.setrlimit(resource.RLIMIT_NOFILE, (min(wanted, ceiling), hard))
