@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from ..operations.templates import Sources
+from ..consumers.mail.templates.process import Sources
 from ..outbox.data import checked_data
 from ..outbox.json_numbers import read_number
 from ..outbox.model import MAX_EMAIL_BYTES, MEGABYTE

@@ -1,6 +1,5 @@
 """Asks the application, before each attempt, whether a mail with `access` may still be sent."""
 
-import asyncio
 import time
 import uuid
 
@@ -13,12 +12,9 @@ from ..store.log_budget import LogBudget
 from .claims import Lease, Unsent
 from .providers.http.transport import TOTAL_SECONDS, HttpTransport, raw_body
 from .settings import AccessSettings
+from .shares import Busy, Shares, Unreachable
 
 log = structlog.get_logger()
-
-# After this many calls in a row with no answer, only one is made at a time.
-_SILENCES_BEFORE_PROBING = 5
-_LONGEST_WAIT_FOR_A_TURN = 2.0
 
 
 class Authoriser:
@@ -26,56 +22,36 @@ class Authoriser:
 
     def __init__(self, settings: AccessSettings | None, slots: int) -> None:
         self._settings = settings
-        # However slow the application is, half of the worker's slots stay free for other mail.
-        self._room = asyncio.Semaphore(max(slots // 2, 1))
         self._transport = HttpTransport()
-        self._turns = asyncio.Semaphore(settings.concurrency if settings else 1)
-        self._calls_under_way = 0
-        self._silences = 0
+        # However slow the application is, calls under way leave half of the slots to other mail.
+        places = min(settings.concurrency if settings else 1, max(slots // 2, 1))
+        self._calls = Shares(self._call, places)
         self._log_budget = LogBudget(lines_per_minute=1)
 
     async def refusal(self, lease: Lease) -> Unsent | None:
         """None if the application allows the mail."""
         if self._settings is None:
             return self._wait("access_check_not_configured")
-        if self._must_not_pile_up():
+        try:
+            return self._decision(await self._calls.submit(lease.tenant, lease))
+        except Busy as busy:
+            return Unsent(busy.outcome, "access_check_busy")
+        except Unreachable:
             return self._wait("access_check_unreachable")
-        if self._room.locked():
-            return Unsent("deferred", "access_check_busy")
-        async with self._room:
-            return await self._ask_in_turn(self._settings, lease)
 
     async def close(self) -> None:
+        await self._calls.close()
         await self._transport.aclose()
 
-    async def _ask_in_turn(self, settings: AccessSettings, lease: Lease) -> Unsent | None:
+    async def _call(self, leases: list[Lease]) -> list[httpx.Response]:
+        [lease] = leases
+        assert self._settings is not None
         try:
-            async with asyncio.timeout(_LONGEST_WAIT_FOR_A_TURN):
-                await self._turns.acquire()
-        except TimeoutError:
-            return Unsent("released", "access_check_busy")
-        try:
-            if self._must_not_pile_up():
-                return self._wait("access_check_unreachable")
-            return await self._ask(settings, lease)
-        finally:
-            self._turns.release()
-
-    def _must_not_pile_up(self) -> bool:
-        """Mail that waits for a silent application would take the slots of all other mail."""
-        return self._silences >= _SILENCES_BEFORE_PROBING and self._calls_under_way > 0
-
-    async def _ask(self, settings: AccessSettings, lease: Lease) -> Unsent | None:
-        self._calls_under_way += 1
-        try:
-            response = await self._transport.handle_async_request(_request(settings, lease))
+            return [await self._transport.handle_async_request(_request(self._settings, lease))]
         except httpx.TransportError:
-            self._silences += 1
-            return self._wait("access_check_unreachable")
-        finally:
-            self._calls_under_way -= 1
-        self._silences = 0
+            raise Unreachable from None
 
+    def _decision(self, response: httpx.Response) -> Unsent | None:
         # A 403 or 404 is what a proxy or a wrong URL answers, so it is no decision.
         if response.status_code != httpx.codes.OK:
             return self._wait("access_check_failed", status=response.status_code)

@@ -11,16 +11,18 @@ from ..outbox.attachments import AttachmentStore
 from .claims import Claims, Lease, Unsent
 from .mail.compose import compose
 from .mail.message import Message, Unsendable
-from .mail.templates.template import Template
+from .mail.templates.process import Job, Sources
+from .renderer import Renderer
+from .shares import Busy, Shares, Unreachable
 from .stored_files import StoreUnreachable, read_verified, stored_sizes
 
 _TEMPLATES_KEPT = 256
+_TEMPLATE_CHARACTERS_KEPT = 8_000_000
 # Below the dispatcher's bytes in flight, or no claim would ever have room for the mail.
 _LARGEST_SIZE = 60_000_000
 # How far a rendered template may outgrow its claim. Within it, nothing is rendered twice.
 _RENDERING_SLACK = 256 * 1024
-# While the store is away, only one mail in this many seconds waits for it in a worker's slot.
-_STORE_REST_SECONDS = 1.0
+_FETCHES_AT_ONCE = 32
 
 
 @dataclass(slots=True)
@@ -34,8 +36,10 @@ class Preparer:
     def __init__(self, claims: Claims, store: AttachmentStore | None) -> None:
         self._claims = claims
         self._store = store
-        self._templates: dict[int, asyncio.Task[Template]] = {}
-        self._store_rests_until = 0.0
+        self._templates: dict[int, asyncio.Task[Sources]] = {}
+        self._template_sizes: dict[int, int] = {}
+        self._renderer = Renderer()
+        self._fetches = Shares(self._fetch, places=_FETCHES_AT_ONCE)
 
     async def prepare(self, lease: Lease) -> Prepared | Unsent:
         rendered = None
@@ -45,7 +49,9 @@ class Preparer:
             if (email := lease.email) is None:
                 return Unsent("permanent", "content_missing")
             if "subject" not in email:
-                rendered = (await self._template(lease)).render(lease.data)
+                rendered = await self._render(lease)
+                if isinstance(rendered, Unsent):
+                    return rendered
                 size = sum(len(part.encode()) for part in rendered.values())
                 if size > lease.heavy_bytes + _RENDERING_SLACK:
                     return _claim_again(lease, size)
@@ -67,46 +73,75 @@ class Preparer:
     async def close(self) -> None:
         for loading in self._templates.values():
             loading.cancel()
+        await self._renderer.close()
+        await self._fetches.close()
 
-    async def _template(self, lease: Lease) -> Template:
+    async def _render(self, lease: Lease) -> dict[str, str] | Unsent:
+        job = Job(await self._sources(lease), lease.data or "{}")
+        try:
+            async with _half_of(lease):
+                return await self._renderer.render(lease.tenant, job)
+        except Busy as busy:
+            return Unsent(busy.outcome, "renderer_busy")
+        except (Unreachable, TimeoutError):
+            return Unsent("deferred", "renderer_unavailable")
+
+    async def _sources(self, lease: Lease) -> Sources:
         """Versions never change, so each is loaded once."""
         template_id = lease.template_id
         assert template_id is not None
         if template_id not in self._templates:
-            if len(self._templates) >= _TEMPLATES_KEPT:
-                del self._templates[next(iter(self._templates))]
             self._templates[template_id] = asyncio.create_task(self._load(template_id))
         try:
             return await self._templates[template_id]
-        except (psycopg.Error, Unsendable):
+        except psycopg.Error:
             self._templates.pop(template_id, None)
             raise
 
-    async def _load(self, template_id: int) -> Template:
-        return Template(await self._claims.template_sources(template_id))
+    async def _load(self, template_id: int) -> Sources:
+        sources = await self._claims.template_sources(template_id)
+        sizes = self._template_sizes
+        sizes[template_id] = sum(len(source or "") for source in sources.values())
+        while len(sizes) > _TEMPLATES_KEPT or sum(sizes.values()) > _TEMPLATE_CHARACTERS_KEPT:
+            oldest = next(iter(sizes))
+            del sizes[oldest]
+            self._templates.pop(oldest, None)
+        return sources
 
     async def _fetch_stored(
         self, lease: Lease, attachments: list[dict[str, Any]]
     ) -> dict[str, bytes] | Unsent:
-        digests = [attachment["digest"] for attachment in attachments if "digest" in attachment]
-        if not digests:
+        if not any("digest" in attachment for attachment in attachments):
             return {}
         if self._store is None:
             return Unsent("deferred", "attachment_store_not_configured")
-        if time.monotonic() < self._store_rests_until:
-            return Unsent("deferred", "attachment_store_unreachable")
-        inline_bytes = sum(len(attachment.get("content", "")) for attachment in attachments)
         try:
-            async with asyncio.timeout((lease.ends_at - time.monotonic()) / 2):
-                return await _fetch(self._store, lease, digests, inline_bytes)
-        except (StoreUnreachable, TimeoutError):
-            self._store_rests_until = time.monotonic() + _STORE_REST_SECONDS
+            return await self._fetches.submit(lease.tenant, lease)
+        except Busy as busy:
+            return Unsent(busy.outcome, "attachment_store_busy")
+        except Unreachable:
             return Unsent("deferred", "attachment_store_unreachable")
 
+    async def _fetch(self, leases: list[Lease]) -> list[dict[str, bytes] | Unsent]:
+        [lease] = leases
+        assert self._store is not None
+        try:
+            async with _half_of(lease):
+                return [await _stored_files(self._store, lease)]
+        except TimeoutError:
+            raise StoreUnreachable from None
 
-async def _fetch(
-    store: AttachmentStore, lease: Lease, digests: list[str], inline_bytes: int
-) -> dict[str, bytes] | Unsent:
+
+def _half_of(lease: Lease) -> asyncio.Timeout:
+    """A lease that ran out would count against its mail."""
+    return asyncio.timeout((lease.ends_at - time.monotonic()) / 2)
+
+
+async def _stored_files(store: AttachmentStore, lease: Lease) -> dict[str, bytes] | Unsent:
+    assert lease.email is not None
+    attachments = lease.email["attachments"]
+    digests = [attachment["digest"] for attachment in attachments if "digest" in attachment]
+    inline_bytes = sum(len(attachment.get("content", "")) for attachment in attachments)
     sizes = await stored_sizes(store, lease.tenant, digests)
     total = sum(sizes[digest] for digest in digests)
     held = total + total * 4 // 3  # As read, and again in base64.

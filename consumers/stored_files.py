@@ -2,20 +2,26 @@
 
 import asyncio
 import hashlib
-from typing import TYPE_CHECKING
+from collections.abc import Awaitable
+from typing import TYPE_CHECKING, TypeVar
 
 from obstore.exceptions import BaseError
 
 from ..outbox.attachments import LEAVING, MARKER, MAX_STORED_BYTES, AttachmentStore, object_path
 from .mail.message import Unsendable
+from .shares import Unreachable
 
 if TYPE_CHECKING:
     from obstore import GetResult
 
-_PIECE_BYTES = 1024 * 1024
+T = TypeVar("T")
+
+_PIECE_BYTES = 256 * 1024
+# For each answer and each piece. Meanwhile the mail holds a slot, and room for its files.
+_LONGEST_SILENCE_SECONDS = 3
 
 
-class StoreUnreachable(Exception):
+class StoreUnreachable(Unreachable):
     """Nothing is known about the object, so its mail waits."""
 
 
@@ -24,10 +30,10 @@ async def stored_size(store: AttachmentStore, tenant: str, digest: str) -> int |
     try:
         for path in _places(tenant, digest):
             try:
-                return (await store.objects.head_async(path))["size"]
+                return (await _soon(store.objects.head_async(path)))["size"]
             except FileNotFoundError:
                 continue
-        await store.objects.head_async(MARKER)
+        await _soon(store.objects.head_async(MARKER))
     except (OSError, BaseError) as error:
         raise StoreUnreachable from error
     return None
@@ -52,13 +58,13 @@ async def read_verified(store: AttachmentStore, tenant: str, digest: str, size: 
     """`size` is what `stored_size` said. The caller has made room for no more than that."""
     for path in _places(tenant, digest):
         try:
-            found = await store.objects.get_async(path)
-            content = await _read(found) if found.meta["size"] == size else None
+            found = await _soon(store.objects.get_async(path))
+            content = await _read(found, digest) if found.meta["size"] == size else None
         except FileNotFoundError:
             continue
         except (OSError, BaseError) as error:
             raise StoreUnreachable from error
-        if content is None or await asyncio.to_thread(_sha256, content) != digest:
+        if content is None:
             note = f"The stored object {digest} no longer has that SHA-256. Upload it again."
             raise Unsendable("attachment_altered", note, "attachments")
         return content
@@ -66,19 +72,23 @@ async def read_verified(store: AttachmentStore, tenant: str, digest: str, size: 
     raise StoreUnreachable
 
 
-async def _read(found: "GetResult") -> bytes:
+async def _read(found: "GetResult", digest: str) -> bytes | None:
     """In pieces. Read whole, a file would leave its size behind in each of obstore's threads."""
-    content = bytearray()
-    async for piece in found.stream(min_chunk_size=_PIECE_BYTES):
+    content, sha256 = bytearray(), hashlib.sha256()
+    pieces = found.stream(min_chunk_size=_PIECE_BYTES)
+    while (piece := await _soon(anext(pieces, None))) is not None:
         content += piece
-    return bytes(content)
+        sha256.update(piece)
+    return bytes(content) if sha256.hexdigest() == digest else None
+
+
+async def _soon(answer: Awaitable[T]) -> T:
+    """Raises TimeoutError, which is an OSError."""
+    async with asyncio.timeout(_LONGEST_SILENCE_SECONDS):
+        return await answer
 
 
 def _places(tenant: str, digest: str) -> tuple[str, ...]:
     path = object_path(tenant, digest)
     # The first once more: retention may move the object back between the other two looks.
     return path, f"{LEAVING}/{path}", path
-
-
-def _sha256(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()

@@ -11,7 +11,7 @@ from ..store.queries import named_queries
 from .dead_letters import Selection, select
 from .decision import Decision
 from .masking import mask_addresses_in
-from .templates import TemplateMoves
+from .templates import TemplateMoves, render_process
 
 Action = Literal["replay", "discard", "mark_sent"]
 Progress = Callable[[int, int], None]
@@ -70,17 +70,19 @@ def decide(
     options = {"action": action, "accept_duplicate_risk": accept_duplicate_risk, "dry_run": dry_run}
 
     verdicts: Counter[str] = Counter()
-    templates = TemplateMoves(connection) if newest_template and action == "replay" else None
-    for first in range(0, len(ids), _BATCH):
-        batch = ids[first : first + _BATCH]
-        with connection.transaction():
-            parameters = {"ids": batch, "as_of": as_of, **options, **vars(decision)}
-            moves = templates.move(parameters) if templates else []
-            [answer] = connection.execute(_DECIDE, parameters)
-        if templates and dry_run:
-            templates.rehearse(moves)
-        verdicts.update(answer["verdicts"])
-        progress(first + len(batch), len(ids))
+    with render_process() as process:
+        is_moving = newest_template and action == "replay"
+        templates = TemplateMoves(connection, process) if is_moving else None
+        for first in range(0, len(ids), _BATCH):
+            batch = ids[first : first + _BATCH]
+            with connection.transaction():
+                parameters = {"ids": batch, "as_of": as_of, **options, **vars(decision)}
+                moves = templates.move(parameters) if templates else []
+                [answer] = connection.execute(_DECIDE, parameters)
+            if templates and dry_run:
+                templates.rehearse(moves)
+            verdicts.update(answer["verdicts"])
+            progress(first + len(batch), len(ids))
 
     selected = len(ids) if selection.ids is None else len(set(selection.ids))
     tally = Tally(

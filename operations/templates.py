@@ -1,20 +1,18 @@
 """Templates: named, versioned and never changed in place."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 from uuid import UUID
 
 from ..consumers.mail.message import Unsendable, one_line
-from ..consumers.mail.templates.template import Template
+from ..consumers.mail.templates.process import Job, RendererUnavailable, RenderProcess, Sources
 from ..outbox.data import write_data
 from ..store.connection import Connection
 from ..store.errors import OperatorError
 from ..store.queries import named_queries
 from .decision import Decision
-
-# Of `subject`, and of `text`, `html` or both.
-Sources = Mapping[str, str | None]
 
 _QUERIES = named_queries(__file__, "templates")
 
@@ -23,11 +21,10 @@ def push_templates(
     connection: Connection, templates: Mapping[str, Sources], decision: Decision
 ) -> list[dict[str, Any]]:
     """All or none. Returns each one's `name` and `version`, and whether that was `created`."""
-    for name, sources in templates.items():
-        try:
-            Template(sources)
-        except Unsendable as problem:
-            raise OperatorError(f"Template {name}, {problem.note}") from None
+    with render_process() as process:
+        for name, sources in templates.items():
+            if note := process.render(Job(sources, None)).note:
+                raise OperatorError(f"Template {name}, {note}")
     pushed = []
     with connection.transaction():
         for name, sources in templates.items():
@@ -53,7 +50,8 @@ def stored_sources(connection: Connection, name: str, version: int | None = None
 def preview(sources: Sources, data: dict[str, Any]) -> dict[str, str]:
     """The parts, as a worker would send them."""
     try:
-        rendered = Template(sources).render(write_data(data))
+        with render_process() as process:
+            rendered = process.render(Job(sources, write_data(data))).result()
     except Unsendable as problem:
         raise OperatorError(problem.note) from None
     return rendered | {"subject": one_line(rendered["subject"])}
@@ -62,9 +60,9 @@ def preview(sources: Sources, data: dict[str, Any]) -> dict[str, str]:
 class TemplateMoves:
     """Moves the dead letters of one replay to their newest versions, and counts as it goes."""
 
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: Connection, process: RenderProcess) -> None:
         self._connection = connection
-        self._templates: dict[int, Template] = {}
+        self._process = process
         self.verdicts: Counter[str] = Counter()
         self.failures = 0
         self.first_failure: str | None = None
@@ -82,21 +80,19 @@ class TemplateMoves:
             if not move["is_rendered"]:
                 by_template.setdefault(move["template_id"], []).append(move["id"])
         for template_id, ids in by_template.items():
-            template = self._template(template_id)
+            [sources] = self._connection.execute(_QUERIES["sources_by_id"], {"id": template_id})
             # Row by row, as one mail's data can be megabytes.
             with self._connection.transaction():
                 for row in self._connection.cursor().stream(_QUERIES["data"], {"ids": ids}):
-                    self._try_rendering(template, row["data"])
+                    if note := self._process.render(Job(sources, row["data"] or "{}")).note:
+                        self.failures += 1
+                        self.first_failure = self.first_failure or note
 
-    def _try_rendering(self, template: Template, data: str | None) -> None:
-        try:
-            template.render(data)
-        except Unsendable as problem:
-            self.failures += 1
-            self.first_failure = self.first_failure or problem.note
 
-    def _template(self, template_id: int) -> Template:
-        if template_id not in self._templates:
-            [sources] = self._connection.execute(_QUERIES["sources_by_id"], {"id": template_id})
-            self._templates[template_id] = Template(sources)
-        return self._templates[template_id]
+@contextmanager
+def render_process() -> Iterator[RenderProcess]:
+    try:
+        with RenderProcess() as process:
+            yield process
+    except RendererUnavailable as error:
+        raise OperatorError(f"Cannot start the process that renders templates: {error}.") from None

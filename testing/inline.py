@@ -24,6 +24,8 @@ from ..store.database import Database
 _AT_ONCE = 1e-9
 # A worker would wait for a lost database for ever.
 _PATIENCE_SECONDS = 120
+# One mail is rendered and one waits. A longer line of slow templates would be deferred.
+_SLOTS = 2
 # Only its rate and its timeout are read.
 _UNLIMITED = ResendSettings(api_key=SecretStr("unused"), requests_per_second=1_000_000)
 
@@ -54,7 +56,10 @@ async def deliver_due(
     async with asyncio.timeout(_PATIENCE_SECONDS), AsyncExitStack() as cleanup:
         access = await cleanup.enter_async_context(_answering(allowed)) if allowed else None
         settings = DeliverySettings(
-            providers={"main": _UNLIMITED}, access=access, recovery_seconds=_AT_ONCE
+            providers={"main": _UNLIMITED},
+            access=access,
+            recovery_seconds=_AT_ONCE,
+            concurrency=_SLOTS,
         )
         database = Database(url)
         cleanup.push_async_callback(database.close)

@@ -13,6 +13,7 @@ from sendonce.operations.dead_letters import Selection
 from sendonce.operations.decision import Decision
 from sendonce.operations.replay import decide
 from sendonce.sandbox.stack.processes import LOOPBACK, free_port, wait_until
+from tests.delivery.running import running
 
 SECRET = base64.b64encode(b"a secret that only these tests use").decode()
 ACCESS = {"user": 2**70 + 1, "report": 7}
@@ -23,6 +24,7 @@ MANUAL = Path(__file__).parents[2] / "docs" / "access.md"
 class Application(ThreadingMixIn, WSGIServer):
     request_queue_size = 64
     allows = True
+    prompt_for = ()
 
     def serve_the_example(self):
         example = {}
@@ -34,7 +36,8 @@ class Application(ThreadingMixIn, WSGIServer):
 
     def may_read(self, *question):
         self.asked.append(question)
-        self.awake.wait(30)
+        if question[0] not in self.prompt_for:
+            self.awake.wait(30)
         return self.allows
 
     def always_answer(self, status, body):
@@ -132,18 +135,36 @@ def test_a_hanging_application_leaves_slots_for_other_mail(application, make_wor
     application.awake.clear()
     worker = make_worker(access=application.settings(timeout_seconds=25), concurrency=8)
     held = records.enqueue_many(20, access=ACCESS)
-    running = worker.begin(worker.sender.run())
-    try:
+    with running(worker, release=application.awake.set):
         wait_until(lambda: application.asked, "a call", 10)
         plain = records.enqueue()
-        records.wait_for(plain, "accepted", timeout=5)
+        records.wait_for(plain, "accepted", timeout=20)
         assert sent() == [plain]
-    finally:
-        application.awake.set()
-        worker.stop()
-        running.result(10)
     records.pass_time(worker, steps=5, minutes=1)
     assert sent() == sorted([*held, plain])
+
+
+@pytest.mark.parametrize("hanging", [1, 6])
+def test_tenants_whose_calls_hang_hold_up_no_other(
+    application, make_worker, records, sent, hanging
+):
+    application.awake.clear()
+    application.prompt_for = ("healthy",)
+    worker = make_worker(access=application.settings(timeout_seconds=25), concurrency=64)
+    held = [
+        mail
+        for number in range(hanging)
+        for mail in records.enqueue_many(20, access=ACCESS, tenant=f"hanging-{number}")
+    ]
+    with running(worker, release=application.awake.set):
+        wait_until(lambda: len(application.asked) >= hanging, "the calls", 10)
+        healthy = records.enqueue_many(20, access=ACCESS, tenant="healthy")
+        wait_until(lambda: sent() == sorted(healthy), "the healthy tenant's mail", 20)
+        wait_until(lambda: any("message.deferred" in records.events(m) for m in held), "a wait", 10)
+        assert {records.outcome(mail)[1] for mail in held} <= {None, "access_check_busy"}
+    records.pass_time(worker, steps=5, minutes=1)
+    assert sent() == sorted([*held, *healthy])
+    assert {records.status(mail)["attempts"] for mail in held} == {1}
 
 
 @pytest.mark.parametrize("budget", ["tenant", "provider"])

@@ -1,12 +1,16 @@
 """Stored attachments: verified before every attempt, from a directory and from S3."""
 
 import base64
+import hashlib
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
 from sendonce.outbox.attachments import LEAVING, AttachmentStore, object_path
 from sendonce.outbox.model import MEGABYTE
-from sendonce.sandbox.stack.processes import LOOPBACK, free_port
+from sendonce.sandbox.stack.processes import LOOPBACK, free_port, wait_until
+from tests.delivery.running import running
 from tests.delivery.workers import NAMESPACE
 from tests.s3 import s3  # noqa: F401
 
@@ -120,6 +124,62 @@ def test_mail_waits_for_a_worker_with_a_store(directory, make_worker, worker, re
     records.enqueue(email=attaching(working.attachments.put(REPORT)))
     outcome = ("queued", "attachment_store_not_configured")
     assert_waits_for(working, worker, outcome, records, provider)
+
+
+class HangingBucket(BaseHTTPRequestHandler):
+    """Has the report for every tenant. Until it is woken, only `healthy` gets it."""
+
+    def do_HEAD(self):
+        self.hang_at("head")
+        self.send_response(200)
+        self.send_header("Content-Length", str(len(REPORT)))
+        self.send_header("Last-Modified", self.date_time_string())
+        self.send_header("ETag", '"1"')
+        self.end_headers()
+
+    def do_GET(self):
+        self.do_HEAD()
+        self.hang_at("body")
+        self.wfile.write(REPORT)
+
+    def hang_at(self, place):
+        if place == self.server.hangs_at and object_path("healthy", "") not in self.path:
+            self.server.awake.wait(60)
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture(params=["head", "body"])
+def hanging_bucket(request):
+    with ThreadingHTTPServer((LOOPBACK, 0), HangingBucket) as server:
+        server.socket.listen(128)
+        server.hangs_at, server.awake = request.param, threading.Event()
+        server.handle_error = lambda *_: None  # The worker hangs up.
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield server
+        server.awake.set()
+        server.shutdown()
+
+
+def test_objects_that_hang_hold_up_only_their_tenants(hanging_bucket, make_worker, records, sent):
+    settings = {
+        "url": "s3://reports",
+        "endpoint": f"http://{LOOPBACK}:{hanging_bucket.server_port}",
+        "region": "us-east-1",
+        "access_key_id": "dummy",
+        "secret_access_key": "dummy",
+    }
+    worker = make_worker(attachments=settings, concurrency=32, lease_seconds=600)
+    email = attaching(hashlib.sha256(REPORT).hexdigest())
+    held = [mail for name in "abc" for mail in records.enqueue_many(15, email=email, tenant=name)]
+    with running(worker, release=hanging_bucket.awake.set):
+        wait_until(lambda: UNREACHABLE in map(records.outcome, held), "the store's silence", 30)
+        others = [records.enqueue("plain"), *records.enqueue_many(5, email=email, tenant="healthy")]
+        wait_until(lambda: sent() == sorted(others), "the other mail", 30)
+    records.pass_time(worker, steps=5, minutes=1)
+    assert sent() == sorted([*held, *others])
+    assert all(records.attempt_outcomes(mail) == ["accepted"] for mail in held)
 
 
 def test_large_mail_gets_room_and_time_for_its_real_size(directory, make_worker, records, sent):

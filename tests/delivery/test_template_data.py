@@ -11,8 +11,9 @@ from pydantic_core import to_jsonable_python
 
 from sendonce.consumers.mail.templates.template import Template
 from sendonce.operations.decision import Decision
-from sendonce.operations.templates import preview, push_templates
+from sendonce.operations.templates import push_templates
 from sendonce.outbox import Email, enqueue
+from sendonce.outbox.data import write_data
 from tests.outbox.mail import enqueue_sql
 from tests.records import EMAIL
 
@@ -102,7 +103,7 @@ def test_any_data_renders_as_in_the_preview_and_repeats_its_plain_json(push, db)
         with db.transaction(force_rollback=True):
             mail = enqueue(db, key="k", email=email).id
             [row] = db.execute("SELECT data FROM sendonce.contents_of(%s)", [[mail]])
-            assert template.render(row["data"]) == preview(sources, email.data)
+            assert template.render(row["data"]) == template.render(write_data(email.data))
 
             plain = TEMPLATED | {"data": {"value": to_jsonable_python(value)}}
             assert enqueue_sql(db, "k", plain)["conflict"] is False

@@ -10,9 +10,8 @@ from pydantic import BaseModel
 
 from sendonce.consumers.mail.message import Unsendable
 from sendonce.consumers.mail.templates.template import Template
-from sendonce.operations.templates import preview
 from sendonce.outbox import Email
-from sendonce.store.errors import OperatorError
+from sendonce.outbox.data import write_data
 
 
 @dataclass
@@ -49,7 +48,7 @@ DATA = {
 
 def render(source, part="text"):
     email = Email(sender="a@shop.example", to="b@mail.example", template="t", data=DATA)
-    return preview({"subject": "Hi", part: source}, email.data)[part]
+    return Template({"subject": "Hi", part: source}).render(write_data(email.data))[part]
 
 
 @pytest.mark.parametrize(
@@ -100,8 +99,9 @@ def test_a_value_is_exact(expression, text):
     "expression", ["five + five", "count * german", "german + german", "'$1,299.00' * 2", "zip * 2"]
 )
 def test_text_that_may_be_a_number_is_neither_joined_nor_repeated(expression):
-    with pytest.raises(OperatorError, match="text"):
+    with pytest.raises(Unsendable) as refusal:
         render("{{ " + expression + " }}")
+    assert "text" in refusal.value.note
 
 
 def test_a_format_that_is_marked_safe_still_escapes_its_values():
@@ -111,8 +111,9 @@ def test_a_format_that_is_marked_safe_still_escapes_its_values():
 
 def test_decimals_cannot_grow_without_end():
     source = "{% set n = namespace(s=0.3) %}{% for _ in range(99) %}{% set n.s = n.s * n.s %}"
-    with pytest.raises(OperatorError, match="too many decimals"):
+    with pytest.raises(Unsendable) as refusal:
         render(source + "{% endfor %}")
+    assert "too many decimals" in refusal.value.note
 
 
 @pytest.mark.parametrize(

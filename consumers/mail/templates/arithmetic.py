@@ -2,7 +2,7 @@
 
 import operator
 import re
-from collections.abc import Iterable, Mapping, Sized
+from collections.abc import Iterable, Mapping
 from fractions import Fraction
 from typing import Any
 
@@ -12,7 +12,6 @@ from jinja2.visitor import NodeTransformer
 
 from .dates import IsoText
 from .numbers import Number, Numeral, as_number, places_of, rounded
-from .steps import MAX_CHARACTERS
 from .values import from_python
 
 OPERATORS = {
@@ -26,7 +25,6 @@ OPERATORS = {
 }
 
 _EXACT = int | Fraction
-_LARGEST_FACTOR = 10**100
 # Such as "19,90" and "$1,299.00". Which mark is the decimal point cannot be known.
 _AMOUNT = re.compile(r"[-+\s]*+([$€£¥]|[A-Z]{3})?[-\s]*+\d[\d.,'\s]*+([$€£¥%]|[A-Z]{3})?\s*")
 _CONVERSION = re.compile(
@@ -39,7 +37,6 @@ def calculate(symbol: str, left: Any, right: Any) -> Any:
         return _formatted(left, right)
     if isinstance(left, str) or isinstance(right, str):
         left, right = _operands(symbol, left, right)
-    _require_small_result(symbol, left, right)
     operate = OPERATORS[symbol]
     if not (isinstance(left, _EXACT) and isinstance(right, _EXACT)):
         # A duration can be multiplied by a float, but not by a fraction.
@@ -90,22 +87,6 @@ def _no_number(symbol: str) -> Exception:
     return jinja2.TemplateRuntimeError(
         f"{symbol} was given an amount as formatted text; send a plain number, such as 1299.90"
     )
-
-
-def _require_small_result(symbol: str, left: Any, right: Any) -> None:
-    """The numbers can be a caller's, and these two would take all of a worker's memory."""
-    if symbol == "**":
-        too_large = abs(right) > 64 or abs(left) > _LARGEST_FACTOR
-    elif symbol != "*" or isinstance(left, IsoText) or isinstance(right, IsoText):
-        return
-    elif isinstance(left, Sized):
-        too_large = len(left) * right > MAX_CHARACTERS
-    elif isinstance(right, Sized):
-        too_large = len(right) * left > MAX_CHARACTERS
-    else:
-        too_large = max(abs(left), abs(right)) > _LARGEST_FACTOR
-    if too_large:
-        raise jinja2.TemplateRuntimeError(f"the result of {symbol} is too large")
 
 
 def _formatted(form: str, values: Any) -> str:

@@ -8,25 +8,18 @@ from jinja2 import meta
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from ....outbox.data import read_data
-from ....outbox.model import storable
+from ....outbox.model import MEGABYTE, storable
 from ..message import Unsendable
 from .arithmetic import NUMBER_FILTERS, OPERATORS, ExactLiterals, calculate, signed
 from .braces import advice_on_braces, with_css_as_text
 from .dates import IsoText
-from .null import NULL, is_null, is_same
+from .null import NULL, OPERAND_FILTERS, NullOperands, is_null, is_same, taking_null
 from .numbers import Number
-from .steps import (
-    COUNTING_FILTERS,
-    MAX_CHARACTERS,
-    Allowance,
-    Counting,
-    allowance,
-    counted,
-    spend_on_call,
-)
 from .values import from_data, from_python, to_json
 
 PARTS = ("subject", "text", "html")
+
+_MAX_CHARACTERS = 2 * MEGABYTE
 
 
 class _Sandbox(ImmutableSandboxedEnvironment):
@@ -44,7 +37,6 @@ class _Sandbox(ImmutableSandboxedEnvironment):
     def call(  # pyright: ignore[reportIncompatibleMethodOverride]
         self, context: Any, function: Any, /, *arguments: Any, **options: Any
     ) -> Any:
-        spend_on_call(function, arguments)
         return from_python(super().call(context, function, *arguments, **options))
 
     def call_binop(self, context: Any, operator: str, left: Any, right: Any) -> Any:
@@ -72,14 +64,15 @@ def _environment(autoescape: bool) -> _Sandbox:
         finalize=_fit_to_print,
         autoescape=autoescape,
         keep_trailing_newline=True,
+        optimized=False,  # Or it would work out constants in branches that no mail takes.
     )
     # Jinja copies its globals for each render. Mail needs no others, least of all `lipsum`.
     environment.globals = {name: environment.globals[name] for name in ("range", "namespace")}
     environment.filters |= NUMBER_FILTERS
     environment.filters = {
-        name: counted(name, function) for name, function in environment.filters.items()
-    } | COUNTING_FILTERS
-    environment.tests["in"] = counted("in", environment.tests["in"])
+        name: function if name in ("d", "default") else taking_null(function)
+        for name, function in environment.filters.items()
+    } | OPERAND_FILTERS
     environment.tests |= {"none": is_null, "sameas": is_same, "float": _is_fraction}
     environment.policies["json.dumps_function"] = to_json
     return environment
@@ -89,7 +82,10 @@ _PLAIN, _HTML = _environment(autoescape=False), _environment(autoescape=True)
 
 
 class Template:
-    """Made from the sources of `subject`, and of `text`, `html` or both. Raises Unsendable."""
+    """Made from the sources of `subject`, and of `text`, `html` or both. Raises Unsendable.
+
+    Nothing here limits time or memory, so only the child of a `RenderProcess` may use it.
+    """
 
     def __init__(self, sources: Mapping[str, str | None]) -> None:
         self._parts: dict[str, jinja2.Template] = {}
@@ -115,26 +111,24 @@ def _compile(environment: _Sandbox, source: str) -> jinja2.Template:
         raise jinja2.TemplateSyntaxError(problem, error.lineno) from None
     if list(meta.find_referenced_templates(tree)):
         raise jinja2.TemplateError("a version stands alone: it cannot extend, include or import")
-    return environment.from_string(Counting().visit(tree).set_environment(environment))
+    return environment.from_string(NullOperands().visit(tree).set_environment(environment))
 
 
 def _render(template: jinja2.Template, data: Mapping[str, Any]) -> str:
     pieces, length = [], 0
-    token = allowance.set(Allowance())
-    try:
-        for piece in template.generate(data):
-            length += len(piece)
-            if length > MAX_CHARACTERS:
-                raise jinja2.TemplateRuntimeError("it renders to more than 2 MB")
-            pieces.append(piece)
-    finally:
-        allowance.reset(token)
+    for piece in template.generate(data):
+        length += len(piece)
+        if length > _MAX_CHARACTERS:
+            raise jinja2.TemplateRuntimeError("it renders to more than 2 MB")
+        pieces.append(piece)
     return storable("".join(pieces))
 
 
 def _explained(part: str, step: Callable[..., Any], *arguments: Any) -> Any:
     try:
         return step(*arguments)
+    except MemoryError:
+        raise
     except Exception as error:
         line = f", line {error.lineno}" if isinstance(error, jinja2.TemplateSyntaxError) else ""
         raise Unsendable("template_failed", f"{part}{line}: {error}"[:500], "data") from None
