@@ -68,6 +68,8 @@ class Emails:
         return replies.success({"object": "list", "has_more": False, "data": []})
 
     def _refuse_caller(self, api_key: str, user_agent: str | None) -> Reply | None:
+        if self.options.outage:
+            return replies.HTML_503
         if not user_agent:
             return replies.NO_USER_AGENT
         if not api_key:
@@ -91,8 +93,8 @@ class Emails:
         reply = self._decide(request, scope, mail, body, injected)
         if fault is Fault.ACCEPT_THEN_HANG:
             await self._released.wait()
-        elif self.options.latency:
-            await asyncio.sleep(self.options.latency)
+        elif latency := self._latency(mail):
+            await asyncio.sleep(latency)
 
         if fault is Fault.ACCEPT_THEN_DROP:
             return None
@@ -111,8 +113,13 @@ class Emails:
         reply = injected or mail.refusal or self._accept(request, mail, body)
         is_kept_error = self.options.store_errors and reply.status in _STORABLE_ERRORS
         if key is not None and (reply.status == 200 or is_kept_error):
-            self.keys.remember(scope, key, request.digest, reply, self.options.latency)
+            self.keys.remember(scope, key, request.digest, reply, self._latency(mail))
         return reply
+
+    def _latency(self, mail: Mail) -> float:
+        named = self.options.latencies
+        own = (named[recipient] for recipient in mail.recipients if recipient in named)
+        return max(own, default=self.options.latency)
 
     def _accept(self, request: LoggedRequest, mail: Mail, body: bytes) -> Reply:
         row = Accepted(

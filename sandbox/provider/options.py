@@ -1,6 +1,6 @@
 """What can be changed while the stand-in runs."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
@@ -18,6 +18,8 @@ class Options(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
     latency: float = Field(default=0, ge=0)  # Seconds between a request's arrival and its reply.
+    latencies: dict[str, Annotated[float, Field(ge=0)]] = {}  # By recipient, in place of that.
+    outage: bool = False  # Every request to the API gets a 503, lookups too.
     rate: float | None = Field(default=None, gt=0)  # Requests in any sliding second.
     api_keys: list[str] = [DEFAULT_API_KEY]
     send_only: bool = False  # The keys may send, and look nothing up.

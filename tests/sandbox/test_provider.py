@@ -221,6 +221,27 @@ def test_a_fault_meets_only_what_it_names(sandbox, post, only, matching):
     assert waits == ["7", "7", None]
 
 
+def test_a_recipient_has_a_latency_of_its_own(sandbox, post):
+    sandbox.configure(latencies={"slow@mail.example": 60})
+    with pytest.raises(httpx.ReadTimeout):
+        post(to=["slow@mail.example"], timeout=0.5)
+    assert post("other").status_code == 200
+    sandbox.configure(latencies={})
+    assert refusal(post(to=["slow@mail.example"])) == (409, "concurrent_idempotent_requests")
+
+
+def test_an_outage_meets_mail_and_lookups(sandbox, post):
+    def statuses():
+        headers = {"Authorization": "Bearer re_sandbox"}
+        lookup = httpx.get(f"{sandbox.url}/domains", headers=headers, trust_env=False)
+        return post().status_code, lookup.status_code
+
+    sandbox.configure(outage=True)
+    assert (statuses(), sandbox.accepted_count()) == ((503, 503), 0)
+    sandbox.configure(outage=False)
+    assert statuses() == (200, 200)
+
+
 def test_a_probability_repeats_from_its_seed_until_cleared(sandbox, post):
     def statuses():
         return [post(None).status_code for _ in range(20)]
