@@ -12,16 +12,14 @@ import uvloop
 
 
 def refuse(loop_class: Any, refused_port: int) -> None:
-    connect = loop_class.create_connection
+    connect = loop_class.sock_connect
 
-    async def create_connection(
-        loop: Any, protocol: Any, host: Any = None, port: Any = None, **options: Any
-    ) -> Any:
-        if port == refused_port:
+    async def sock_connect(loop: Any, sock: Any, address: Any) -> None:
+        if address[1] == refused_port:
             raise ConnectionRefusedError
-        return await connect(loop, protocol, host, port, **options)
+        await connect(loop, sock, address)
 
-    loop_class.create_connection = create_connection
+    loop_class.sock_connect = sock_connect
 
 
 if __name__ == "__main__":

@@ -7,13 +7,20 @@ from sendonce.sandbox.stack.processes import LOOPBACK
 from .stage import Stage
 
 
-def start_silent_store(stage: Stage) -> dict[str, str]:
-    """Returns the settings that make a worker or a server use it."""
-    listener = stage.cleanup.enter_context(socket.create_server((LOOPBACK, 0), backlog=4096))
-    return {
-        "attachments__url": "s3://silent/store",
-        "attachments__endpoint": f"http://{LOOPBACK}:{listener.getsockname()[1]}",
-        "attachments__region": "us-east-1",
-        "attachments__access_key_id": "unused",
-        "attachments__secret_access_key": "unused",
-    }
+class SilentStore:
+    """`settings` make a worker or a server use it."""
+
+    def __init__(self, stage: Stage) -> None:
+        self._listener = socket.create_server((LOOPBACK, 0), backlog=4096)
+        stage.cleanup.callback(self.close)
+        self.settings = {
+            "attachments__url": "s3://silent/store",
+            "attachments__endpoint": f"http://{LOOPBACK}:{self._listener.getsockname()[1]}",
+            "attachments__region": "us-east-1",
+            "attachments__access_key_id": "unused",
+            "attachments__secret_access_key": "unused",
+        }
+
+    def close(self) -> None:
+        """Cuts the requests that wait, and refuses new ones."""
+        self._listener.close()

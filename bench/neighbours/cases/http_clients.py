@@ -8,7 +8,8 @@ from sendonce.sandbox.stack.processes import LOOPBACK
 
 from ..api import OPEN_FILES, Api
 from ..endings import Finding
-from ..silent_store import start_silent_store
+from ..good_tenant import WINDOW_SECONDS
+from ..silent_store import SilentStore
 from ..stage import BAD, Stage
 
 
@@ -28,8 +29,11 @@ def stalled_clients(stage: Stage) -> None:
 
 
 def hanging_uploads(stage: Stage) -> None:
-    """18 uploads wait for a store that hangs."""
-    api = _serve(stage, **start_silent_store(stage))
+    """18 uploads wait for a store that hangs through the window, and then goes away."""
+    store = SilentStore(stage)
+    # The server's own patience would add a minute to the run.
+    stage.events.append((WINDOW_SECONDS, store.close))
+    api = _serve(stage, **store.settings)
     request = (
         f"POST /v1/attachments HTTP/1.1\r\nHost: sendonce\r\nSendonce-Tenant: {BAD}\r\n"
         f"Authorization: {api.authorization}\r\nContent-Length: 6\r\n\r\nreport"

@@ -9,7 +9,7 @@ from sendonce.outbox.model import MEGABYTE
 from ..callback import start_callback
 from ..endings import ACCEPTED, kept, quarantined
 from ..good_tenant import WINDOW_SECONDS
-from ..silent_store import start_silent_store
+from ..silent_store import SilentStore
 from ..stage import BAD, BAD_ADDRESS, BAD_MAIL, Stage
 
 # More than the workers have slots.
@@ -27,6 +27,7 @@ def memory_bombs(stage: Stage) -> None:
     email = _template(stage, "{{ layout.format('x') }}", layout="{:>600000000}")
     ending = quarantined("template_failed")
     stage.send(2 * WINDOW_SECONDS, ending, at=0, email=email, per_second=2, batch=1)
+    stage.clock_step = 15
 
 
 def large_mail(stage: Stage) -> None:
@@ -58,7 +59,7 @@ def hanging_callback(stage: Stage) -> None:
 
 def hanging_store(stage: Stage) -> None:
     """The good tenant's mail needs nothing from it."""
-    stage.workers.start(**start_silent_store(stage))
+    stage.workers.start(**SilentStore(stage).settings)
     ending = kept("attachment_store_unreachable", "attachment_store_busy")
     stage.send(_MANY, ending, email=_with_file("0" * 64))
 
