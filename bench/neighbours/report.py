@@ -47,7 +47,7 @@ def row(case: str, rate: int, figures: Figures) -> str:
         f"`{case}`",
         f"{rate:,}",
         f"{figures.sent:,} / {figures.fair:,.0f}",
-        f"{figures.share:.0%}",
+        f"{figures.share:.1%}",
         f"{p99:.2f} s" if math.isfinite(p99) else f"over {MOST_URGENT_SECONDS} s",
         figures.urgent_count,
         "; ".join(endings),
