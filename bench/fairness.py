@@ -105,7 +105,7 @@ def replay(run: Run) -> None:
 
 @contextmanager
 def _parking(run: Run) -> Iterator[None]:
-    """Mail that is enqueued inside ends up in its lanes."""
+    """Mail that is enqueued inside ends up in its queues."""
     run.installation.run("pause", "--provider", "main")
     [parker] = run.start_workers()
     yield
@@ -121,14 +121,14 @@ def _time_claims(run: Run, label: str) -> None:
     waiting, medians = run.value(QUERIES["parked"]), []
     for offered in (providers[:1], providers):
         standing = run.value(QUERIES["standing"])
-        timing = {"lease_seconds": 86_400, "recovery_seconds": 0}
+        timing = {"lease_seconds": 86_400, "recovery_seconds": 0, "starts_at_once": True}
         worker = Jsonb(standing | timing | {"providers": offered})
         seconds = []
         for _ in range(50):
             began = time.perf_counter()
             answer = run.value(QUERIES["claim"], worker=worker)
             seconds.append(time.perf_counter() - began)
-            assert len(answer["handouts"]) == 100
+            assert len(answer["leases"]) == 100
         medians.append(1000 * statistics.median(seconds))
     print(
         f"Claim of 100 with {waiting:,} waiting, {label}: {medians[0]:.1f} ms; "

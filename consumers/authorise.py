@@ -9,7 +9,7 @@ import structlog
 
 from ..outbox.access import signature, signing_key
 from ..store.log_budget import LogBudget
-from .claims import Lease, Unsent
+from .leases import Lease, Unsent
 from .providers.http.transport import TOTAL_SECONDS, HttpTransport, raw_body
 from .settings import AccessSettings
 from .shares import Busy, Shares, Unreachable

@@ -1,12 +1,13 @@
 """A worker's side of the state transitions in Postgres: claim, start, record and sweep."""
 
 import asyncio
+import contextlib
 import os
 import socket
 import time
 import uuid
-from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import orjson
@@ -14,10 +15,12 @@ import psycopg
 import structlog
 
 from ..store.database import Database
+from ..store.errors import cannot_pass
 from ..store.queries import named_queries
 from ..store.script import release
 from .group_commit import GroupCommit
-from .providers.contract import Provider, Result
+from .leases import Lease, Unsent
+from .providers.contract import Outcome, Provider, Result, Scope
 from .providers.settings import SmtpSettings
 from .settings import DeliverySettings
 from .witness import Witness, as_json
@@ -30,43 +33,8 @@ _LOADED_TOGETHER = 16
 _BUDGET_POLL_SECONDS = 0.015
 # A longer wait for budget would leave the decision to send stale, so the mail is released.
 _BUDGET_PATIENCE_SECONDS = 1.0
-
-
-@dataclass(slots=True)
-class Lease:
-    """One notification in this worker's hands."""
-
-    id: str
-    tenant: str
-    token: str
-    via: str
-    template_id: int | None
-    size: int
-    heavy_bytes: int
-    extra_seconds: float
-    # On the monotonic clock, counted from before the database call, so it errs on the early side.
-    ends_at: float
-    # Both are None until the attempt has started.
-    attempt_id: str | None
-    provider: str | None
-    # None if it was erased, and for large mail until it is loaded.
-    email: dict[str, Any] | None = None
-    # Both are JSON text. Parsed with the claim, one caller's odd number would fail every mail.
-    access: str | None = None
-    data: str | None = None
-    # Suppressed addresses, which the start says to leave out.
-    withheld: Sequence[str] = ()
-    on_recorded: list[Callable[[], None]] = field(default_factory=list)
-
-
-@dataclass(frozen=True, slots=True)
-class Unsent:
-    """Why the worker made no request. The outcomes are those of `result` in record.sql."""
-
-    outcome: str
-    reason: str
-    note: str | None = None
-    size: int | None = None
+_REST_AFTER_REFUSED_RESULT = 0.5
+_PROVIDERS_WORDS = {"note", "provider_message_id", "refused", "retry_after_seconds"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,7 +43,7 @@ class Claim:
     again: set[str]
     missing: set[str]
     recovered: bool
-    next_turn: float | None
+    next_claim: float | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,7 +51,8 @@ class Swept:
     more: bool
     overdue: bool
     scan_seconds: float
-    next_turn: float | None
+    next_claim: float | None
+    checks: list[str]
 
 
 class Claims:
@@ -99,6 +68,7 @@ class Claims:
             for name, provider in settings.providers.items()
             if isinstance(provider, SmtpSettings)
         }
+        self._starts_at_once = True
         self._witness = Witness(database, self._worker)
         self._loads = GroupCommit(self._load_all, most=_LOADED_TOGETHER)
         self._starts = GroupCommit(self._start_all)
@@ -108,7 +78,7 @@ class Claims:
         return provider in self._free_connections
 
     async def claim(
-        self, offered: Collection[str], *, recover: bool, slots: int, free_bytes: int
+        self, offered: Collection[str], *, recover: bool, slots: int, room: Mapping[str, Any]
     ) -> Claim | None:
         """None if the database failed. By then it is back, and nothing is held."""
         token = str(uuid.uuid4())
@@ -118,27 +88,40 @@ class Claims:
             "offered": "{" + ",".join(offered) + "}",
             "recover": recover,
             "slots": slots,
-            "bytes": free_bytes,
         }
         self._witness.take_up(token, 1)
         try:
-            claim, rows = await self._witness.call(self._database.call, "claim", **parameters)
-            self._witness.take_up(token, len(claim["handouts"]))
-        except psycopg.Error:
-            await self._database.insist(_CALLS["release"], {"token": token})
+            claim, rows = await self._witness.call(
+                self._database.call,
+                "claim",
+                {**room, "starts_at_once": self._starts_at_once},
+                **parameters,
+            )
+            self._witness.take_up(token, len(claim.get("leases", ())))
+        except psycopg.Error as error:
+            # The next claim only leases, so a mail that cannot be started fails by itself.
+            self._starts_at_once = not cannot_pass(error)
+            with contextlib.suppress(psycopg.Error):
+                await self._witness.call(self._database.insist, "release", token=token)
             return None
         finally:
             self._witness.put_down([token])
+        self._starts_at_once = True
 
         leases: dict[str, Lease] = {}
-        for handout in claim["handouts"]:
-            ends_at = asked_at + self._lease_seconds + handout["extra_seconds"]
-            self._count_connection(handout["provider"], -1)
-            leases[handout["id"]] = Lease(**handout, token=token, ends_at=ends_at)
+        for lease in claim.get("leases", ()):
+            ends_at = asked_at + self._lease_seconds + lease["extra_seconds"]
+            self._count_connection(lease["provider"], -1)
+            leases[lease["id"]] = Lease(**lease, token=token, ends_at=ends_at)
         for row in rows:
             _fill(leases[row[0]], row)
-        again, missing = set(claim["again"]), set(claim["missing"])
-        return Claim([*leases.values()], again, missing, claim["recovered"], claim["next_turn"])
+        return Claim(
+            [*leases.values()],
+            again=set(claim.get("again") or ()),
+            missing=set(claim.get("missing") or ()),
+            recovered=claim.get("recovered", False),
+            next_claim=claim.get("next_claim"),
+        )
 
     async def load(self, lease: Lease) -> None:
         """Fetch the content of large mail, which its claim leaves out."""
@@ -146,51 +129,49 @@ class Claims:
 
     async def start(self, lease: Lease, findings: Mapping[str, Any]) -> Unsent | None:
         """Start the attempt for prepared mail, or say why it did not start."""
-        prepared = (lease.id, {"token": lease.token, "via": lease.via, **findings})
+        prepared = (lease.id, {"token": lease.token, "waited": lease.waited, **findings})
         give_up_at = time.monotonic() + _BUDGET_PATIENCE_SECONDS
         while (asked_at := time.monotonic()) < give_up_at:
             try:
-                started, waiting = await self._starts.submit(prepared)
-            except psycopg.Error:
+                answer = await self._starts.submit(prepared)
+            except psycopg.Error as error:
+                if cannot_pass(error):
+                    return Unsent("permanent", "not_recordable")
                 return Unsent("released", "database_interrupted")
-            if handout := started.get((lease.id, lease.token)):
-                lease.attempt_id, lease.provider = handout["attempt_id"], handout["provider"]
+            # By token too: it may still be preparing the same mail under a lease that ran out.
+            if started := answer["started"].get((lease.id, lease.token)):
+                lease.attempt_id, lease.provider = started["attempt_id"], started["provider"]
                 self._count_connection(lease.provider, -1)
-                lease.withheld = handout["withheld"]
+                lease.withheld = answer["withheld"].get(lease.id, ())
                 lease.ends_at = asked_at + self._lease_seconds + lease.extra_seconds
                 return None
-            if lease.id not in waiting:
-                return Unsent("released", "lease_lost")
+            if lease.id not in answer["waiting"]:
+                return Unsent("released", answer["closed"].get(lease.id, "lease_lost"))
             await asyncio.sleep(_BUDGET_POLL_SECONDS)
         return Unsent("released", "waiting_for_budget")
 
-    def record(self, lease: Lease, result: Result | Unsent) -> asyncio.Future[None]:
-        """Resolves once the result is stored, however long the database is away."""
+    async def record(self, lease: Lease, result: Result | Unsent) -> None:
+        """Returns once the result is stored, however long the database is away.
+
+        One that the database refuses for what it says is offered until its lease ends.
+        """
         self._count_connection(lease.provider, 1)
-        row: dict[str, Any] = {
+        row = _row(result) | {
             "id": lease.id,
             "token": lease.token,
             "attempt_id": lease.attempt_id,
-            "outcome": result.outcome,
-            "reason": result.reason,
-            "needs_decision": False,
+            "provider": lease.provider,
         }
-        if result.note is not None:
-            row["note"] = _storable(result.note)
-        if isinstance(result, Result):
-            # Only a result that names its provider can pause it.
-            row["provider"] = None if result.recipient_only else lease.provider
-            if result.refused:
-                row["refused"] = result.refused
-            if result.provider_message_id is not None:
-                row["provider_message_id"] = _storable(result.provider_message_id)
-            else:
-                row["retry_after_seconds"] = result.retry_after_seconds
-                row["domain_only"] = result.domain_only
-                row["needs_decision"] = result.needs_decision
-        else:
-            row["size"] = result.size
-        return self._results.submit(row)
+        while not await self._is_stored(row):
+            if time.monotonic() > lease.ends_at:
+                await self._record_the_least(row)
+                return
+            await asyncio.sleep(_REST_AFTER_REFUSED_RESULT)
+
+    async def record_check(self, provider: str, result: Result | None) -> None:
+        """`result` is what the adapter's `check` returned."""
+        row = {"provider": provider, **(_row(result) if result else {})}
+        _log(await self._witness.call(self._database.insist, "check", result=as_json(row)))
 
     async def template_sources(self, template_id: int) -> dict[str, str | None]:
         return await self._database.call(_CALLS["template"], {"id": template_id})
@@ -215,8 +196,7 @@ class Claims:
         self._results.abandon()
 
     def _worker(self) -> dict[str, Any]:
-        free = {name: max(count, 0) for name, count in self._free_connections.items()}
-        return self._description | {"free_connections": free}
+        return self._description | {"connections": self._free_connections}
 
     def _count_connection(self, provider: str | None, change: int) -> None:
         if provider in self._free_connections:
@@ -229,22 +209,31 @@ class Claims:
             if row := by_id.get(lease.id):
                 _fill(lease, row)
 
-    async def _start_all(
-        self, prepared: list[tuple[str, dict[str, Any]]]
-    ) -> tuple[dict[tuple[str, str], dict[str, Any]], set[str]]:
+    async def _start_all(self, prepared: list[tuple[str, dict[str, Any]]]) -> dict[str, Any]:
         by_id = dict(prepared)
         answer = await self._witness.call(self._database.call, "start", prepared=as_json(by_id))
-        # By token too: this worker may still be preparing the same mail under a lease that ran out.
-        started = {}
-        for handout in answer["started"]:
-            handout["withheld"] = answer["withheld"].get(handout["id"], ())
-            started[handout["id"], by_id[handout["id"]]["token"]] = handout
-        return started, set(answer["waiting"])
+        return {
+            "started": {(one["id"], by_id[one["id"]]["token"]): one for one in answer["started"]},
+            "withheld": answer["withheld"],
+            "waiting": set(answer["waiting"]),
+            "closed": answer["closed"] or {},
+        }
 
     async def _record_all(self, rows: list[dict[str, Any]]) -> None:
-        for news in await self._witness.record(rows):
-            write = log.error if news["event"] == "provider.paused" else log.info
-            write(**news)
+        _log(await self._witness.record(rows))
+
+    async def _is_stored(self, row: dict[str, Any]) -> bool:
+        try:
+            await self._results.submit(row)
+        except psycopg.Error:
+            return False
+        return True
+
+    async def _record_the_least(self, row: dict[str, Any]) -> None:
+        """Without the provider's own words. If that fails too, the sweep deals with the mail."""
+        if not await self._is_stored({name: row[name] for name in row.keys() - _PROVIDERS_WORDS}):
+            log.error("result.not_recorded", notification_id=row["id"], outcome=str(row["outcome"]))
+            self._witness.put_down([row["token"]])
 
 
 def describe_worker(
@@ -268,6 +257,31 @@ def describe_worker(
     }
 
 
+def _row(result: Result | Unsent) -> dict[str, Any]:
+    """Part of a `result` in store/sql/mail/result.sql."""
+    row: dict[str, Any] = {"outcome": result.outcome, "reason": result.reason}
+    if result.note is not None:
+        row["note"] = _storable(result.note)
+    if isinstance(result, Unsent):
+        row |= {"scope": Scope.MAIL, "size": result.size, "no_request": True}
+    elif result.outcome is Outcome.ACCEPTED:
+        row["provider_message_id"] = _storable(result.provider_message_id or "") or None
+        if result.refused:
+            row["refused"] = result.refused
+    else:
+        row["scope"] = result.blamed
+        row["retry_after_seconds"] = result.retry_after_seconds
+        row["needs_decision"] = result.needs_decision
+        row["no_request"] = result.no_request or None
+    return row
+
+
+def _log(changes_of_pauses: list[dict[str, Any]]) -> None:
+    for change in changes_of_pauses:
+        write = log.error if change["event"] == "provider.paused" else log.info
+        write(**change)
+
+
 def _fill(lease: Lease, content: Sequence[Any]) -> None:
     _, envelope, text, html, lease.data, lease.access = content
     email = lease.email = orjson.loads(envelope)
@@ -275,5 +289,5 @@ def _fill(lease: Lease, content: Sequence[Any]) -> None:
 
 
 def _storable(text: str) -> str:
-    """A provider's text that Postgres refused would hold up every result in its group."""
+    """A provider's text, in a form that Postgres takes."""
     return text[:2000].replace("\0", "").encode(errors="replace").decode()

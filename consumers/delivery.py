@@ -8,7 +8,8 @@ import structlog
 
 from ..outbox.attachments import AttachmentStore
 from .authorise import Authoriser
-from .claims import Claims, Lease, Unsent
+from .claims import Claims
+from .leases import Lease, Unsent
 from .mail.addresses import are_allowed
 from .mail.message import Message
 from .prepare import Prepared, Preparer
@@ -33,7 +34,7 @@ class Delivery:
         self._authoriser = Authoriser(settings.access, settings.concurrency)
 
     async def deliver(self, lease: Lease) -> None:
-        """Return once an outcome is stored. What follows from it is decided in record.sql."""
+        """Return once an outcome is stored. What follows from it is decided in the database."""
         result = await self._attempt(lease)
         await self._claims.record(lease, result)
         # A line for each acceptance would cost more than the send, and deferrals repeat.

@@ -6,12 +6,12 @@ import math
 import time
 from collections.abc import Awaitable, Callable
 
-from .claims import Claim, Claims, Lease
+from .claims import Claim, Claims
 from .intake import Intake, Offer
+from .leases import Capacity, Lease
 
-# More would start attempts that then queue for this process's CPU.
-_LARGEST_CLAIM = 256
-_BYTES_IN_FLIGHT = 64 * 1024 * 1024
+# Offered mail that has lacked a slot for so long is put in its queue, so that the stream moves on.
+_PATIENCE_WITH_OFFERS = 0.25
 _REST_AFTER_EMPTY_CLAIM = 0.01
 _SHORTEST_DRAIN_SECONDS = 5
 
@@ -22,21 +22,20 @@ class Dispatcher:
     ) -> None:
         self._claims = claims
         self._deliver = deliver
-        self._slots = slots
+        self._capacity = Capacity(slots)
         self._woken = asyncio.Event()
         self._intake = Intake(self._woken.set)
         self._deliveries: set[asyncio.Task[None]] = set()
         self._leases: dict[str, Lease] = {}
-        self._in_flight = 0
-        self._bytes_in_flight = 0
+        self._offers_stuck_since = math.inf
         self._overdue = False
-        self._next_turn_at = math.inf
+        self._next_claim_at = math.inf
         self._stopping = False
         self._drain_deadline: asyncio.Timeout | None = None
 
     @property
     def in_flight(self) -> int:
-        return self._in_flight
+        return self._capacity.in_flight
 
     @property
     def first_lease_ends_at(self) -> float:
@@ -46,12 +45,12 @@ class Dispatcher:
         """Take an ID from the stream. `finished` is called once an outcome for it is durable."""
         self._intake.add(notification_id, Offer([finished]))
 
-    def hear_of_work(self, *, overdue: bool, next_turn: float | None) -> None:
-        """Take the sweep's word that new mail is overdue, or that a lane can be served."""
+    def hear_of_work(self, *, overdue: bool, next_claim: float | None) -> None:
+        """Take the sweep's word that new mail is overdue, or of when queued mail is due."""
         self._overdue |= overdue
-        if next_turn is not None:
-            self._next_turn_at = min(self._next_turn_at, time.monotonic() + next_turn)
-        if overdue or next_turn is not None:
+        if next_claim is not None:
+            self._next_claim_at = min(self._next_claim_at, time.monotonic() + next_claim)
+        if overdue or next_claim is not None:
             self._woken.set()
 
     def stop(self) -> None:
@@ -82,16 +81,13 @@ class Dispatcher:
 
     async def claim_once(self) -> int:
         """Make one claim, set its mail going, and return how much that was."""
-        slots = min(self._slots - self._in_flight, _LARGEST_CLAIM)
+        slots = self._capacity.slots_to_claim
         offered = self._intake.oldest(slots)
         recover, self._overdue = self._overdue, False
-        self._next_turn_at = math.inf
-        claim = await self._claims.claim(
-            offered,
-            recover=recover,
-            slots=slots,
-            free_bytes=_BYTES_IN_FLIGHT - self._bytes_in_flight,
-        )
+        self._next_claim_at = math.inf
+        is_behind = time.monotonic() - self._offers_stuck_since > _PATIENCE_WITH_OFFERS
+        room = self._capacity.describe() | {"is_behind": is_behind}
+        claim = await self._claims.claim(offered, recover=recover, slots=slots, room=room)
         if claim is None:
             await asyncio.sleep(10 * _REST_AFTER_EMPTY_CLAIM)
             return 0
@@ -102,10 +98,10 @@ class Dispatcher:
         if self._stopping:
             self._extend_drain()
 
-        next_turn = claim.next_turn
-        if not claim.leases and next_turn is not None:
-            next_turn = max(next_turn, _REST_AFTER_EMPTY_CLAIM)
-        self.hear_of_work(overdue=claim.recovered, next_turn=next_turn)
+        next_claim = claim.next_claim
+        if not claim.leases and next_claim is not None:
+            next_claim = max(next_claim, _REST_AFTER_EMPTY_CLAIM)
+        self.hear_of_work(overdue=claim.recovered, next_claim=next_claim)
         if claim.again and not claim.leases:
             await asyncio.sleep(_REST_AFTER_EMPTY_CLAIM)
         return len(claim.leases)
@@ -118,19 +114,22 @@ class Dispatcher:
             self._drain_deadline.reschedule(asyncio.get_running_loop().time() + seconds)
 
     def _has_work(self) -> bool:
-        wanted = self._intake or self._overdue or self._next_turn_at <= time.monotonic()
-        return bool(wanted) and self._in_flight < self._slots
+        wanted = self._intake or self._overdue or self._next_claim_at <= time.monotonic()
+        return bool(wanted) and self._capacity.slots_to_claim > 0
 
     async def _wait_for_work(self) -> None:
         self._woken.clear()
-        timed = self._in_flight < self._slots and self._next_turn_at < math.inf
+        timed = self._capacity.slots_to_claim > 0 and self._next_claim_at < math.inf
         # The loop's timers count whole milliseconds, and would otherwise fire early.
-        seconds = self._next_turn_at - time.monotonic() + 0.001 if timed else None
+        seconds = self._next_claim_at - time.monotonic() + 0.001 if timed else None
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 await self._woken.wait()
 
     def _settle_offers(self, offered: list[str], claim: Claim) -> None:
+        is_stuck = bool(offered) and offered[0] in claim.again
+        stuck_since = min(self._offers_stuck_since, time.monotonic())
+        self._offers_stuck_since = stuck_since if is_stuck else math.inf
         for notification_id in offered:
             if lease := self._leases.get(notification_id):
                 # Our own attempt is finished only when its result is stored.
@@ -142,8 +141,7 @@ class Dispatcher:
 
     def _begin(self, lease: Lease) -> None:
         self._leases[lease.id] = lease
-        self._in_flight += 1
-        self._bytes_in_flight += lease.heavy_bytes
+        self._capacity.take(lease)
         delivery = asyncio.create_task(self._carry_out(lease))
         self._deliveries.add(delivery)
         delivery.add_done_callback(self._deliveries.discard)
@@ -154,12 +152,10 @@ class Dispatcher:
         finally:
             if self._leases.get(lease.id) is lease:
                 del self._leases[lease.id]
-            self._in_flight -= 1
-            self._bytes_in_flight -= lease.heavy_bytes
+            was_scarce = self._capacity.give_back(lease)
             self._woken.set()
-        refunded = lease.attempt_id is None and self._next_turn_at < math.inf
-        if refunded or self._claims.has_few_connections(lease.provider):
-            # A claim that went back to the budgets, or a free connection, brings a turn forward.
-            self.hear_of_work(overdue=False, next_turn=0)
+        freed_budget = lease.attempt_id is None and self._next_claim_at < math.inf
+        if was_scarce or freed_budget or self._claims.has_few_connections(lease.provider):
+            self.hear_of_work(overdue=False, next_claim=0)
         for finished in lease.on_recorded:
             finished()

@@ -5,6 +5,8 @@ import sys
 from collections.abc import Awaitable, Callable
 from typing import Generic, TypeVar
 
+from ..store.errors import cannot_pass
+
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
 
@@ -36,14 +38,24 @@ class GroupCommit(Generic[Item, Answer]):
         while self._items:
             items, waiters = self._items[: self._most], self._waiters[: self._most]
             del self._items[: self._most], self._waiters[: self._most]
-            try:
-                answer = await self._commit(items)
-            except Exception as error:
-                for waiter in waiters:
-                    if not waiter.done():
-                        waiter.set_exception(error)
-            else:
-                for waiter in waiters:
-                    if not waiter.done():
-                        waiter.set_result(answer)
+            await self._commit_or_split(items, waiters)
         self._runner = None
+
+    async def _commit_or_split(
+        self, items: list[Item], waiters: list[asyncio.Future[Answer]]
+    ) -> None:
+        """An item that the database will never take fails alone."""
+        try:
+            answer = await self._commit(items)
+        except Exception as error:
+            if cannot_pass(error) and (half := len(items) // 2):
+                await self._commit_or_split(items[:half], waiters[:half])
+                await self._commit_or_split(items[half:], waiters[half:])
+                return
+            for waiter in waiters:
+                if not waiter.done():
+                    waiter.set_exception(error)
+        else:
+            for waiter in waiters:
+                if not waiter.done():
+                    waiter.set_result(answer)

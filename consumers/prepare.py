@@ -8,7 +8,8 @@ from typing import Any
 import psycopg
 
 from ..outbox.attachments import AttachmentStore
-from .claims import Claims, Lease, Unsent
+from .claims import Claims
+from .leases import Lease, Unsent
 from .mail.compose import compose
 from .mail.message import Message, Unsendable
 from .mail.templates.process import Job, Sources

@@ -40,13 +40,16 @@ class Witness:
         self._in_hand: Counter[str] = Counter()
         self._earlier: set[str] = set()
 
-    async def call(self, run: Run, name: str, **parameters: Any) -> Any:
-        """`run` is the database's `call` or `insist`."""
+    async def call(
+        self, run: Run, name: str, room: Mapping[str, Any] | None = None, **parameters: Any
+    ) -> Any:
+        """`run` is the database's `call` or `insist`. `room` adds to the worker's description."""
         while True:
             standing = self._standing
             try:
                 if standing:
-                    return await self._ask(run, name, standing, bool(self._earlier), parameters)
+                    known = {**standing, **(room or {})}
+                    return await self._ask(run, name, known, bool(self._earlier), parameters)
             except _NotJoined:
                 pass
             await self._join(standing)

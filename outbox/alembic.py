@@ -19,11 +19,12 @@ _SCHEMA = "sendonce"
 # Only to tell a model that has one of these names from the application's table in our schema.
 TABLES = frozenset(
     """
-    activity attachment_uses cancellations changes contents continuity deliveries evidence
-    forgotten_mail identities installation lanes leaving_objects lifted_suppressions notifications
-    object_rounds outbox policies provider_troubles providers recipient_uses recipients
-    retention_marks schema_version secret sessions setback submission_meters suppressions suspects
-    templates tenant_meters tenants tokens turns unreadable_records webhook_ids workers
+    abandoned_claims activity attachment_uses cancellations changes contents continuity deliveries
+    evidence forgotten_mail identities installation leaving_objects lifted_suppressions meters
+    notifications object_rounds outbox pauses policies provider_failures providers queues
+    recipient_uses recipients resends retention_marks schema_version secret sessions setback
+    submission_meters suppressions suspects templates tenants tokens turns unreadable_records
+    webhook_ids withheld_recipients workers
     """.split()  # noqa: SIM905
 )
 

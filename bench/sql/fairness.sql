@@ -1,5 +1,5 @@
 -- name: parked
-SELECT count(*) FROM sendonce.notifications WHERE place = 'lane';
+SELECT count(*) FROM sendonce.notifications WHERE place = 'queue';
 
 -- name: quarantined
 SELECT count(*) FROM sendonce.notifications WHERE state = 'quarantined' AND closed_at IS NOT NULL;
@@ -15,4 +15,4 @@ SELECT jsonb_build_object('release', release, 'server_run', sendonce.server_run(
 FROM sendonce.schema_version;
 
 -- name: claim
-CALL sendonce.worker_claim(%(worker)s, gen_random_uuid(), '{}', true, 100, 0, NULL, NULL);
+CALL sendonce.worker_claim(%(worker)s, gen_random_uuid(), '{}', true, 100, NULL, NULL);

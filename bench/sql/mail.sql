@@ -20,8 +20,8 @@ SELECT NOT EXISTS (SELECT FROM sendonce.notifications WHERE place = 'new');
 
 -- name: is_idle
 SELECT NOT EXISTS (SELECT FROM sendonce.notifications WHERE place = 'new')
-    AND NOT EXISTS (SELECT FROM sendonce.notifications WHERE place = 'timer')
-    AND NOT EXISTS (SELECT FROM sendonce.notifications WHERE place = 'lane');
+    AND NOT EXISTS (SELECT FROM sendonce.notifications WHERE place = 'lease')
+    AND NOT EXISTS (SELECT FROM sendonce.notifications WHERE place = 'queue');
 
 -- name: last_closed
 SELECT date_part('epoch', max(closed_at))

@@ -1,7 +1,7 @@
 -- name: open
-SELECT (SELECT count(*) FROM sendonce.notifications WHERE place = 'new')
-    + (SELECT count(*) FROM sendonce.notifications WHERE place = 'timer')
-    + (SELECT count(*) FROM sendonce.notifications WHERE place = 'lane');
+-- Each release has its own names for the places.
+SELECT sum((SELECT count(*) FROM sendonce.notifications WHERE place = any_place))::bigint
+FROM unnest(enum_range(NULL::sendonce.place)) AS any_place;
 
 -- name: ever_in_doubt
 SELECT count(DISTINCT notification_id)

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Protocol
 
-from ..mail.message import Message
+from ..mail.message import Message, Unsendable
 
 MAX_NOTE_CHARACTERS = 1000
+_NO_CONNECTION = ("connect_failed", "connect_timeout")
 
 
 class Outcome(StrEnum):
@@ -14,10 +15,19 @@ class Outcome(StrEnum):
     TRANSIENT = "transient"  # Certainly not sent, and worth another try.
     THROTTLED = "throttled"  # Refused for the request rate.
     # The credential or the sender's domain is at fault. The reasons "forbidden", "relay_denied"
-    # and "sender_refused" say that it may be this one mail instead: see limits/refusals.sql.
+    # and "sender_refused" say that it may be this one mail instead: see limits/pauses.sql.
     BLOCKED = "blocked"
     PERMANENT = "permanent"  # This mail can never succeed as it is.
     UNKNOWN = "unknown"  # It may have been accepted.
+
+
+class Scope(StrEnum):
+    """The largest thing that a failure may be about."""
+
+    MAIL = "mail"
+    WORKER = "worker"  # It could not connect.
+    DOMAIN = "domain"  # The sender's.
+    CREDENTIAL = "credential"
 
 
 @dataclass(slots=True)
@@ -27,16 +37,28 @@ class Result:
     reason: str | None = None
     provider_message_id: str | None = None
     retry_after_seconds: float | None = None
-    # With BLOCKED: only this mail's sender domain is refused, and the credential still works.
-    domain_only: bool = False
-    # With TRANSIENT: a recipient was put off, which says nothing about the provider's health.
-    recipient_only: bool = False
+    # Where it is not the usual one for the outcome and reason. Read `blamed`.
+    scope: Scope | None = None
     # With UNKNOWN: repeating the request cannot settle the doubt, so a person must.
     needs_decision: bool = False
+    # With PERMANENT: the adapter refused the mail, and the provider never saw it.
+    no_request: bool = False
     # The provider's prose. It often quotes an address, so it is kept with the content.
     note: str | None = None
     # With ACCEPTED: recipients that the provider refused for good, in lower case.
     refused: tuple[str, ...] = ()
+
+    @property
+    def blamed(self) -> Scope:
+        if self.scope is not None:
+            return self.scope
+        if self.outcome is Outcome.PERMANENT or self.needs_decision:
+            return Scope.MAIL
+        return Scope.WORKER if self.reason in _NO_CONNECTION else Scope.CREDENTIAL
+
+
+def own_refusal(problem: Unsendable) -> Result:
+    return Result(Outcome.PERMANENT, problem.reason, no_request=True, note=problem.note)
 
 
 class Provider(Protocol):

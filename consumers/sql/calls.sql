@@ -3,8 +3,8 @@ CALL sendonce.worker_join(%(worker)s::jsonb, %(remembered)s::jsonb, NULL);
 
 -- name: claim
 CALL sendonce.worker_claim(
-    %(worker)s::jsonb, %(token)s::uuid, %(offered)s::uuid[], %(recover)s,
-    %(slots)s::integer, %(bytes)s::bigint, NULL, NULL
+    %(worker)s::jsonb, %(token)s::uuid, %(offered)s::uuid[], %(recover)s, %(slots)s::integer,
+    NULL, NULL
 );
 
 -- name: load
@@ -19,7 +19,10 @@ CALL sendonce.worker_start(%(worker)s::jsonb, %(prepared)s::jsonb, NULL);
 CALL sendonce.worker_record(%(worker)s::jsonb, %(number)s::bigint, %(results)s::json, NULL);
 
 -- name: release
-CALL sendonce.worker_release(%(token)s::uuid);
+CALL sendonce.worker_release(%(worker)s::jsonb, %(token)s::uuid);
+
+-- name: check
+CALL sendonce.worker_check(%(worker)s::jsonb, %(result)s::json, NULL);
 
 -- name: sweep
 CALL sendonce.worker_sweep(%(worker)s::jsonb, NULL);

@@ -13,7 +13,10 @@ SELECT
     status.*,
     coalesce(email -> 'to', '[]') || coalesce(email -> 'cc', '[]') || coalesce(email -> 'bcc', '[]')
         AS recipients,
-    contents.provider_note AS note
+    -- Once it is accepted, only a report of failure makes the provider's words matter.
+    CASE WHEN state <> 'accepted' OR delivery NOT IN ('sent', 'delivered')
+        THEN contents.provider_note
+    END AS note
 FROM sendonce.status
 LEFT JOIN sendonce.contents USING (id)
 WHERE id = %(id)s;

@@ -14,40 +14,31 @@ SELECT namespace, streaming FROM sendonce.installation;
 WITH moment AS (
     SELECT sendonce.clock() AS now
 ),
-pauses AS MATERIALIZED (
-    SELECT
-        provider,
-        sender_domain,
-        provider = 'main' OR bool_or(cardinality(fingerprints) = 1) AS is_default
-    FROM moment, sendonce.provider_troubles
-    JOIN sendonce.workers ON fingerprint = ANY (fingerprints)
-    WHERE paused_at IS NOT NULL AND swept_at > now - interval '15 seconds'
-    GROUP BY provider, sender_domain
-    UNION ALL
-    -- The default provider is `main`, or else the only one.
-    SELECT name, '', name = 'main' OR NOT EXISTS (SELECT FROM sendonce.providers WHERE NOT paused)
-    FROM sendonce.providers
-    WHERE paused
+setups AS MATERIALIZED (
+    SELECT sendonce.provider_states(jsonb_build_object('providers', providers), now) AS providers
+    FROM moment, LATERAL (
+        -- With no worker running, that of the last one, so that its paused mail is not late.
+        SELECT providers FROM sendonce.live_workers(now)
+        UNION
+        (SELECT providers FROM sendonce.workers ORDER BY swept_at DESC LIMIT 1)
+    ) AS running
 ),
-lanes AS MATERIALIZED (
-    SELECT
-        lane.id,
-        lane.priority,
-        turn.ready_at,
+queues AS MATERIALIZED (
+    SELECT DISTINCT ON (queue.id)
+        queue.id,
         budget.claim_room,
-        turn.ready_at <= now AND coalesce(budget.claim_room > 0, true) AND NOT (
-            SELECT coalesce(in_force.route <@ array_agg(provider), bool_or(is_default), false)
-            FROM pauses
-            WHERE pauses.sender_domain IN ('', lane.sender_domain)
+        coalesce(budget.claim_room > 0, true) AND (
+            SELECT bool_and(is_paused) IS NOT TRUE
+            FROM setups, sendonce.route_of(queue, providers, now)
         ) AS is_open,
-        -- Its last claim emptied its bucket, so its own rate is what makes the queue.
-        coalesce(budget.claim_room IS NOT NULL AND meter.claim_tokens < 1, false) AS at_its_rate
+        -- Its last start emptied its bucket, so its own rate is what makes the queue.
+        CASE WHEN meter.tokens < 1
+            THEN meter.counted_at + make_interval(secs => (1 - meter.tokens) / budget.rate)
+        END AS at_its_rate_since
     FROM moment
-    CROSS JOIN sendonce.lanes AS lane
-    JOIN sendonce.turns AS turn ON turn.id = lane.turn_id
-    CROSS JOIN sendonce.route_in_force(lane.route, lane.tenant) AS in_force
-    LEFT JOIN LATERAL sendonce.tenant_budget(lane.tenant, now) AS budget ON true
-    LEFT JOIN sendonce.tenant_meters AS meter ON meter.tenant = lane.tenant
+    CROSS JOIN sendonce.queues AS queue
+    LEFT JOIN LATERAL sendonce.tenant_budget(queue.tenant, now) AS budget ON true
+    LEFT JOIN sendonce.meters AS meter ON meter.name = budget.meter
 ),
 places AS (
     SELECT
@@ -62,33 +53,38 @@ places AS (
     GROUP BY priority
     UNION ALL
     SELECT
-        CASE state WHEN 'attempting' THEN 'attempting' ELSE 'timer' END,
+        'attempting',
         priority,
         count(*),
         count(*) FILTER (WHERE due_at <= (SELECT now FROM moment)),
         min(due_at) FILTER (WHERE due_at <= (SELECT now FROM moment)),
         NULL
     FROM sendonce.notifications
-    WHERE place = 'timer'
-    GROUP BY state, priority
+    WHERE place = 'lease'
+    GROUP BY priority
     UNION ALL
     SELECT
-        'lane',
+        CASE WHEN is_due THEN 'waiting' ELSE 'scheduled' END,
         priority,
         count,
         CASE
-            WHEN is_open IS NOT TRUE THEN 0
-            WHEN at_its_rate THEN least(count, claim_room)
+            WHEN (is_due AND is_open) IS NOT TRUE THEN 0
+            WHEN at_its_rate_since IS NOT NULL THEN least(count, claim_room)
             ELSE count
         END,
-        CASE WHEN is_open THEN greatest(oldest, CASE WHEN at_its_rate THEN ready_at END) END,
+        CASE WHEN is_due AND is_open THEN greatest(oldest, at_its_rate_since) END,
         oldest
-    FROM lanes
-    RIGHT JOIN (  -- Mail that is held after a restore has no lane.
-        SELECT lane_id AS id, count(*) AS count, min(due_at) AS oldest
+    FROM queues
+    RIGHT JOIN (  -- Mail that is held after a restore has no queue.
+        SELECT
+            queue_id AS id,
+            priority,
+            due_at <= (SELECT now FROM moment) AS is_due,
+            count(*) AS count,
+            min(due_at) AS oldest
         FROM sendonce.notifications
-        WHERE place = 'lane'
-        GROUP BY lane_id
+        WHERE place = 'queue'
+        GROUP BY 1, 2, 3
     ) AS mail USING (id)
 ),
 ages AS (
@@ -101,13 +97,13 @@ SELECT
     coalesce(sum(count) FILTER (WHERE place <> 'attempting'), 0)::bigint AS queued,
     coalesce(sum(count) FILTER (WHERE place = 'attempting'), 0)::bigint AS attempting,
     coalesce(sum(count) FILTER (WHERE place = 'new'), 0)::bigint AS new,
-    coalesce(sum(count) FILTER (WHERE place = 'timer'), 0)::bigint AS scheduled,
-    coalesce(sum(count) FILTER (WHERE place = 'lane'), 0)::bigint AS waiting_for_budget,
+    coalesce(sum(count) FILTER (WHERE place = 'scheduled'), 0)::bigint AS scheduled,
+    coalesce(sum(count) FILTER (WHERE place = 'waiting'), 0)::bigint AS waiting_for_budget,
     coalesce(sum(actionable), 0)::bigint AS actionable,
     (SELECT max(seconds) FROM ages) AS oldest_actionable_seconds,
     (SELECT json_object_agg(priority, seconds ORDER BY priority) FROM ages)
         AS oldest_actionable_by_priority,
-    date_part('epoch', (SELECT now FROM moment) - min(oldest) FILTER (WHERE place = 'lane'))
+    date_part('epoch', (SELECT now FROM moment) - min(oldest) FILTER (WHERE place = 'waiting'))
         AS oldest_waiting_seconds
 FROM places;
 
@@ -152,12 +148,9 @@ SELECT
     nullif(sender_domain, '') AS sender_domain,
     reason,
     date_part('epoch', sendonce.clock() - paused_at) AS seconds
-FROM sendonce.provider_troubles
-WHERE paused_at IS NOT NULL AND fingerprint IN (
-    SELECT unnest(fingerprints)
-    FROM sendonce.workers
-    WHERE swept_at > sendonce.clock() - interval '15 seconds'
-)
+FROM sendonce.pauses
+WHERE is_reported
+    AND fingerprint IN (SELECT unnest(fingerprints) FROM sendonce.live_workers(sendonce.clock()))
 UNION ALL
 SELECT name, NULL, 'paused_by_operator', NULL
 FROM sendonce.providers

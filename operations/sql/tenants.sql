@@ -8,14 +8,15 @@ SET LOCAL jit = off;
 -- name: list
 -- Tenants that have settings of their own or mail waiting, the longest queues first.
 WITH waiting AS (
-    SELECT lanes.tenant, sum(mail.count)::bigint AS count, min(mail.oldest) AS oldest
-    FROM sendonce.lanes, LATERAL (
+    SELECT queue.tenant, sum(mail.count)::bigint AS count, min(mail.oldest) AS oldest
+    FROM (SELECT DISTINCT id, tenant FROM sendonce.queues) AS queue, LATERAL (
         SELECT count(*) AS count, min(due_at) AS oldest
         FROM sendonce.notifications
-        WHERE place = 'lane' AND lane_id = lanes.id
+        WHERE place = 'queue' AND queue_id = queue.id AND due_at <= (SELECT sendonce.clock())
     ) AS mail
-    WHERE %(tenant)s::text IS NULL OR lanes.tenant = sendonce.clean_name(%(tenant)s)
-    GROUP BY lanes.tenant
+    WHERE mail.count > 0
+        AND (%(tenant)s::text IS NULL OR queue.tenant = sendonce.clean_name(%(tenant)s))
+    GROUP BY queue.tenant
 ),
 named AS (
     SELECT coalesce(name, tenant) AS name, coalesce(count, 0) AS waiting, oldest
@@ -47,6 +48,6 @@ ORDER BY named.name <> '*', named.waiting DESC, named.name;
 SELECT
     name = '*'
     OR EXISTS (SELECT FROM sendonce.tokens WHERE tenant = given.name)
-    OR EXISTS (SELECT FROM sendonce.lanes WHERE tenant = given.name)
+    OR EXISTS (SELECT FROM sendonce.turns WHERE tenant = given.name)
     OR EXISTS (SELECT FROM sendonce.notifications WHERE tenant = given.name) AS known
 FROM sendonce.clean_name(%(tenant)s) AS given (name);

@@ -44,6 +44,8 @@ ADVICE = {
     "attempts_exhausted": "Every attempt failed. Replay once the provider is well.",
     "age_exhausted": "It failed for too long. Replay once the provider is well.",
     "invalid_recipient": "A replay goes to the same address, so this is usually discarded.",
+    "workers_lost": "Four workers died while they held it. Look at their logs before you replay.",
+    "not_recordable": "The database refused to store what became of it. Look at its log.",
     "provider_removed": "Put its provider back in the settings, then replay.",
     "template_failed": "Push a fix, then run `sendonce dlq replay --newest-template`.",
 }
@@ -61,6 +63,7 @@ _EVENTS = {
     "message.accepted": "sendonce took the request",
     "message.conflict": "The key came again with other content, which was ignored",
     "message.deferred": "Put off, as something that it needs did not answer",
+    "lease.expired": "Its worker died or froze while preparing it",
     "message.replayed": "Replayed",
     "message.resent": "Sent again as a new notification",
     "message.copied": "Made as a copy of an earlier notification",
@@ -74,7 +77,7 @@ _EVENTS = {
     "template.moved": "Moved to a newer template",
 }
 # The sentence holds these, or the page shows them apart.
-_TOLD = {"actor", "note", "reason", "outcome", "state", "number", "status", "tenant"}
+_TOLD = {"actor", "note", "reason", "outcome", "state", "number", "status", "tenant", "no_request"}
 _LINKED = {"copy_id", "original_id"}
 _TOO_FINE = {"attempt_id", "fingerprint"}
 
@@ -91,6 +94,8 @@ def sentence(event: str, detail: Mapping[str, Any]) -> str:
     match event:
         case "attempt.started":
             told = f"Attempt {detail['number']} started"
+        case "attempt.finished" if detail.get("no_request"):
+            told = "sendonce made no request"
         case "attempt.finished":
             told = _OUTCOMES.get(detail["outcome"], "The attempt ended")
         case "message.closed":

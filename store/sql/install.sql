@@ -1,6 +1,6 @@
 -- Installs sendonce's schema, or upgrades it from any earlier release. It is safe to repeat, and
--- an interrupted run leaves the earlier release working. It is one statement that commits by
--- itself, so run it outside any transaction.
+-- an interrupted run loses nothing. It is one statement that commits by itself, so run it outside
+-- any transaction.
 DO $install$
 DECLARE
     -- Null leaves the namespace and the roles to `sendonce setup`.
@@ -149,6 +149,10 @@ BEGIN
             FROM pg_proc
             WHERE pronamespace = to_regnamespace('sendonce')
                 AND proname <> ALL ({{replaced_in_place}}::name[])
+                AND NOT EXISTS (  -- One that an index uses is its migration's to drop.
+                    SELECT FROM pg_depend JOIN pg_class AS index ON index.oid = objid
+                    WHERE refobjid = pg_proc.oid AND relnamespace = pronamespace AND relkind = 'i'
+                )
             HAVING count(*) > 0
             UNION ALL
             SELECT 'TYPE', string_agg(quote_ident(typname), ', ')
@@ -177,7 +181,11 @@ BEGIN
         EXECUTE {{routines}};
 
         UPDATE schema_version
-        SET version_num = own_version, release = own_release, checksum = routines_checksum();
+        SET version_num = own_version,
+            checksum = routines_checksum(),
+            release = CASE WHEN installed.version IS NULL OR release = own_release
+                THEN own_release
+            END;
     END IF;
 
     -- Every time, since a restore without privileges opens every function to everybody.
@@ -204,5 +212,15 @@ BEGIN
         END IF;
         EXECUTE replace(one.grants, '{role}', quote_ident(one.role));
     END LOOP;
+
+    -- Enqueues go on from here. Workers start only once the release is named.
+    IF NOT is_current AND installed.version IS NOT NULL THEN
+        COMMIT;
+        SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+        SET LOCAL lock_timeout = 0;
+        PERFORM pg_advisory_xact_lock(1936027236, 0), set_config('role', installed.owner, true);
+        PERFORM sendonce.sort_waiting_mail();
+        UPDATE sendonce.schema_version SET release = own_release;
+    END IF;
 END
 $install$;

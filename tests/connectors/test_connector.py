@@ -14,6 +14,7 @@ from sendonce.connectors.publication import ensure_publication
 from sendonce.connectors.settings import ConnectorSettings
 from sendonce.connectors.slot import drop_slot, slot_status
 from sendonce.sandbox.stack.postgres import Postgres
+from sendonce.sandbox.stack.processes import wait_until
 from sendonce.store import schema
 from sendonce.store.connection import connect
 from sendonce.store.errors import OperatorError
@@ -77,7 +78,10 @@ def test_rows_arrive_through_a_least_privileged_login(pipeline, db):
     assert (slot.active, slot.lost, slot.cap_bytes) == (True, False, 4 * 2**30)
 
     pipeline.remove()
-    assert connector_status(pipeline.settings, names).state == "MISSING"
+    wait_until(
+        lambda: connector_status(pipeline.settings, names).state == "MISSING",
+        "its removal",
+    )
     assert not slot_status(db, names).exists
     assert not db.execute("SELECT pubname FROM pg_publication").fetchall()
 

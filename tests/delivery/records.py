@@ -9,7 +9,7 @@ from sendonce.sandbox.stack.processes import wait_until
 from tests.records import Records
 
 # A sequence, because setting one is seen by every transaction and discards no cached plan.
-# The clock still creeps, at a thousandth of real time, because lanes take turns by the microsecond.
+# The clock still creeps, at a thousandth of real time, as turns go by the microsecond.
 STOP_THE_CLOCK = """
     CREATE SEQUENCE public.test_clock MINVALUE 0;
     SELECT setval('public.test_clock', 0);
@@ -74,9 +74,9 @@ class StillRecords(Records):
         )
         return name
 
-    def wait_for_a_blocked_statement(self):
+    def wait_for_a_blocked_statement(self, count=1):
         query = """
             SELECT FROM pg_stat_activity
             WHERE datname = current_database() AND wait_event_type = 'Lock'
         """
-        wait_until(lambda: self.db.execute(query).rowcount, "a statement to wait for a lock", 10)
+        wait_until(lambda: self.db.execute(query).rowcount >= count, "a wait for a lock", 10)

@@ -190,7 +190,7 @@ def test_large_mail_gets_room_and_time_for_its_real_size(directory, make_worker,
     worker.wait(worker.sender.dispatcher.settle())
     assert {records.outcome(mail) for mail in mails} == {("queued", "larger_than_claimed")}
 
-    leases = worker.claim(free_bytes=20 * MEGABYTE)
+    leases = worker.claim(free_bytes=10 * MEGABYTE)
     assert len(leases) == 2
     assert all(lease.heavy_bytes >= 4 * MEGABYTE for lease in leases)
     lease_left = records.status(leases[0].id)["due_at"] - records.now()

@@ -8,8 +8,9 @@ CANCELLED = ("cancelled", "cancelled_by_application")
 
 
 def hold_the_budgets(connection):
-    connection.execute("SELECT sendonce.lock_budgets()")
-    connection.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
+    add_meter = "INSERT INTO sendonce.meters VALUES ('provider main') ON CONFLICT DO NOTHING"
+    connection.execute(add_meter)
+    connection.execute("SELECT FROM sendonce.meters FOR UPDATE")
 
 
 def test_a_cancellation_that_commits_before_the_enqueue(application, worker, records, sent):

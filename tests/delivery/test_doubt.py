@@ -57,19 +57,27 @@ def test_the_window_also_closes_on_paused_mail(doubtful, worker, records):
     assert records.outcome(doubtful) == ("quarantined", "outcome_unknown")
 
 
-@pytest.mark.parametrize("already_in_lane", [False, True])
-def test_doubt_is_not_retried_under_a_new_key(
-    new_key, doubtful, worker, make_worker, records, sent, already_in_lane
-):
-    records.advance_clock(seconds=2)
-    if already_in_lane:
-        worker.sweep()
-    make_worker(main={"api_key": new_key}).run()
+def test_doubt_is_not_retried_under_a_new_key(new_key, doubtful, make_worker, records, sent):
+    records.pass_time(make_worker(main={"api_key": new_key}), steps=1, seconds=16)
     assert records.outcome(doubtful) == ("quarantined", "outcome_unknown")
     assert sent() == [doubtful]
 
 
-def test_keeping_the_old_key_under_another_name_doubles_nothing(
+def test_doubt_is_left_to_a_worker_that_still_has_the_old_key(
+    new_key, doubtful, worker, make_worker, records, sent
+):
+    new = make_worker(main={"api_key": new_key})
+    for _ in range(6):
+        records.advance_clock(seconds=10)
+        worker.sweep()
+        new.run()
+    assert records.attempt_outcomes(doubtful) == ["unknown"]
+
+    worker.run()
+    assert (records.outcome(doubtful), sent()) == (("accepted", None), [doubtful])
+
+
+def test_the_old_key_settles_doubt_under_another_name(
     new_key, doubtful, make_worker, records, provider, sent
 ):
     both = {
@@ -77,8 +85,7 @@ def test_keeping_the_old_key_under_another_name_doubles_nothing(
         "old": provider_settings(provider),
     }
     records.pass_time(make_worker(providers=both), steps=1, seconds=2)
-    assert sent() == [doubtful]
-    assert records.outcome(doubtful) == ("quarantined", "outcome_unknown")
+    assert (records.outcome(doubtful), sent()) == (("accepted", None), [doubtful])
 
 
 def test_a_payload_conflict_needs_a_decision(worker, records, provider):

@@ -89,6 +89,12 @@ def test_waiting_for_budget_finishes_the_offer(worker, records, sent):
 
     records.pass_time(worker, steps=2, seconds=1)
     assert sent() == sorted(mails)
+    starts = [records.details(mail, "attempt.started")[0] for mail in mails]
+    assert sorted((one["via"], one["waited"]) for one in starts) == [
+        ("stream", False),
+        ("stream", True),
+        ("stream", True),
+    ]
 
 
 def test_the_sweep_leaves_new_mail_to_the_stream_for_a_while(make_worker, records, sent):

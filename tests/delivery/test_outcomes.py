@@ -7,7 +7,7 @@ import pytest
 from sendonce.consumers.providers.contract import Outcome, Result
 from sendonce.store.schema import set_streaming
 
-REFUSED = Result(Outcome.TRANSIENT, "connect_failed")
+REFUSED = Result(Outcome.TRANSIENT, "resource_locked")
 
 
 def fail_once(worker):
@@ -55,19 +55,20 @@ def test_a_permanent_refusal_keeps_its_prose_out_of_the_evidence(worker, records
     assert "kim@" in db.execute("SELECT * FROM sendonce.contents").fetchone()["provider_note"]
 
 
-def test_a_429_slows_every_worker_and_costs_no_attempt(make_worker, records, provider, sent):
+def test_429s_stop_every_worker_and_cost_no_attempt(make_worker, records, provider, sent):
     first, second = make_worker(), make_worker()
-    provider.inject("rate_limit", retry_after=30)
-    mail = records.enqueue(policy=records.add_policy("once", max_attempts=1))
+    provider.inject("rate_limit", retry_after=30, times=3)
+    mails = records.enqueue_many(3, policy=records.add_policy("once", max_attempts=1))
     first.run()
-    other = records.enqueue("other", tenant="other")
+    other = records.enqueue("other")
     records.pass_time(first, second, steps=1, seconds=29)
-    assert len(provider.requests()) == 1
-    assert records.status(mail)["attempts"] == 0
+    assert len(provider.requests()) == 3
+    assert {records.status(mail)["attempts"] for mail in mails} == {0}
 
     records.pass_time(second, steps=1, seconds=2)
-    assert sent() == sorted([mail, other])
-    assert records.attempt_outcomes(mail) == ["throttled", "accepted"]
+    assert sent() == sorted([*mails, other])
+    assert records.attempt_outcomes(mails[0]) == ["throttled", "accepted"]
+    assert records.changes() == []
 
 
 def test_backoff_doubles_up_to_its_maximum_and_is_kept(worker, records):
@@ -138,7 +139,7 @@ def test_age_runs_from_the_first_counted_attempt(worker, records):
     fail_once(worker)
     records.advance_clock(hours=19)
     fail_once(worker)
-    assert records.outcome(mail) == ("queued", "connect_failed")
+    assert records.outcome(mail) == ("queued", "resource_locked")
 
     records.advance_clock(hours=1)
     fail_once(worker)

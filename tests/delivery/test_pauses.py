@@ -108,11 +108,10 @@ def test_an_outage_at_the_default_rate(make_worker, records, provider, sent):
     assert (records.changes(), records.count_in_doubt()) == (["provider.paused"], 10)
 
     records.pass_time(worker, steps=20, minutes=1)
-    # A claim has room for one lane only, so doubtful and other mail probe in turn.
     assert records.count_in_doubt() <= 10 + 20 / 2
 
     provider.clear_faults()
-    records.pass_time(worker, steps=5, minutes=1)
+    records.pass_time(worker, steps=15, seconds=20)
     assert records.changes()[-1] == "provider.resumed"
     assert sent()
 

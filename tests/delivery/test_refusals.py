@@ -5,7 +5,6 @@ import pytest
 
 from sendonce.consumers.providers.contract import Outcome, Result
 from sendonce.consumers.providers.resend.replies import read_reply
-from sendonce.operations.status import read_status
 from sendonce.sandbox.installation import provider_settings
 from sendonce.sandbox.smtp.client import SandboxSmtp
 from tests.records import held_by
@@ -78,8 +77,10 @@ def test_resends_403_for_one_mail_holds_up_nobody(make_worker, records, sent, bo
     refuse_what_is_due()
     other = records.enqueue("other")
     worker.run()
-    records.advance_clock(minutes=1)
-    refuse_what_is_due()
+    for _ in range(9):
+        assert records.status(odd)["state"] == "queued"
+        records.advance_clock(minutes=1)
+        refuse_what_is_due()
     assert (sent(), records.changes()) == ([other], [])
     assert records.outcome(odd) == ("quarantined", "attempts_exhausted")
 
@@ -94,19 +95,41 @@ def test_a_refusal_of_one_sender_does_not_pause_its_domain(worker, records, rela
     assert (held_by(relay), records.changes()) == ([other], [])
 
 
-def test_a_lone_refused_mail_is_kept_and_reported_and_holds_up_nobody(worker, records, relay, db):
-    refuse(relay)
-    odd = records.enqueue("odd", ODD, policy=records.add_policy("once", max_attempts=1))
-    records.pass_time(worker, steps=5, minutes=1)
-    assert [pause["reason"] for pause in read_status(db).pauses] == ["relay_denied"]
-    records.pass_time(worker, steps=2, days=1)
-    assert records.outcome(odd) == ("queued", "relay_denied")
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        ("dot_5xx", "550 5.4.5 Daily user sending limit exceeded"),
+        ("dot_5xx", "554 5.2.252 SendAsDenied"),
+        ("recipient_5xx", "504 5.5.2 Helo command rejected"),
+        ("dot_5xx", "599 Words that nobody has seen before"),
+    ],
+)
+def test_many_mails_refused_alike_mean_the_account(make_worker, records, relay, refusal):
+    worker = make_worker(providers={"main": relay.settings(connections=1)})
+    refuse(relay, refusal, recipient=None)
+    mails = records.enqueue_many(30)
+    records.pass_time(worker, steps=5, hours=12)
+    assert (records.states(), records.changes()) == ({"queued": 30}, ["provider.paused"])
 
-    others = records.enqueue_many(5)
+    relay.clear_faults()
+    records.pass_time(worker, steps=2, minutes=1)
+    assert held_by(relay) == sorted(mails)
+
+
+def test_mail_that_seemed_to_mean_the_account_ends_once_other_mail_goes(worker, records, relay):
+    refuse(relay, ("dot_5xx", "554 Not this one"))
+    records.enqueue_many(12, "odd", ODD)
     worker.run()
-    assert (held_by(relay), read_status(db).pauses) == (sorted(others), [])
-    records.pass_time(worker, steps=1, minutes=1)
-    assert records.outcome(odd) == ("quarantined", "attempts_exhausted")
+    other = records.enqueue("other")
+    records.pass_time(worker, steps=3, minutes=1)
+    assert (held_by(relay), records.states()) == ([other], {"accepted": 1, "quarantined": 12})
+
+
+def test_unknown_recipients_never_mean_the_account(worker, records, relay):
+    refuse(relay, ("recipient_5xx", "550 5.1.1 No such user"))
+    records.enqueue_many(30, "odd", ODD)
+    worker.run()
+    assert (records.states(), records.changes()) == ({"quarantined": 30}, [])
 
 
 @pytest.mark.parametrize("refusal", [*REFUSALS, ("sender_5xx", None)])
@@ -177,7 +200,9 @@ def test_mail_that_two_providers_refuse_rests(make_worker, records, relay):
 
 @pytest.mark.parametrize("tenant", ["default", "*"])
 @pytest.mark.parametrize("under_way", [False, True])
-def test_a_new_route_ends_a_detour(make_worker, records, relay, provider, sent, tenant, under_way):
+def test_a_new_route_moves_refused_mail(
+    make_worker, records, relay, provider, sent, tenant, under_way
+):
     records.set_tenant("*", route=["main", "backup"])
     old = make_worker(providers={"main": relay.settings(), "backup": relay.settings()})
     refuse(relay, recipient=None)

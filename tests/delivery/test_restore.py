@@ -46,7 +46,7 @@ def test_a_dump_taken_mid_run_doubles_nothing(
     done = records.enqueue_many(5, "done")
     worker.run()
     records.set_tenant("slow", paused=True)
-    in_lane = records.enqueue_many(5, "lane", tenant="slow")
+    in_queue = records.enqueue_many(5, "waiting", tenant="slow")
     worker.run()
     leased = records.enqueue_many(5, "leased")
     leases = worker.claim()
@@ -58,7 +58,7 @@ def test_a_dump_taken_mid_run_doubles_nothing(
         worker.record(lease, worker.send(lease))
     records.set_tenant("slow", paused=False)
     worker.run()
-    everything = sorted(done + in_lane + leased + new)
+    everything = sorted(done + in_queue + leased + new)
     assert sent() == everything
 
     provider.advance_clock(hours * 3600)
@@ -73,7 +73,7 @@ def test_a_dump_taken_mid_run_doubles_nothing(
     copy.set_tenant("slow", paused=False)
     copy.pass_time(successor, steps=2, seconds=1)
     assert sent() == everything
-    assert {copy.status(mail)["state"] for mail in in_lane + leased + new} == {state}
+    assert {copy.status(mail)["state"] for mail in in_queue + leased + new} == {state}
     copy.pass_time(successor, steps=1, days=3)
     assert sent() == sorted([*everything, scheduled])
 
@@ -109,7 +109,7 @@ def test_a_dead_letter_is_put_in_doubt_and_a_pause_is_cleared(worker, records, p
 
     assert recover(records, worker) == {"retry": 1, "closed": 0, "dead_letters": 1}
     assert (records.outcome(letter), records.count_in_doubt()) == (before, 2)
-    assert db.execute("SELECT FROM sendonce.provider_troubles").rowcount == 0
+    assert db.execute("SELECT FROM sendonce.pauses").rowcount == 0
 
 
 def test_a_retry_does_not_restart_the_key_window(worker, records, provider):

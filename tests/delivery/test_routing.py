@@ -101,12 +101,12 @@ def test_a_refused_domain_moves_alone(worker, records, provider, backup):
 
 
 @pytest.mark.parametrize("routed_by", ["tenant", "policy", "refused domain"])
-def test_a_standby_serves_its_lane_while_the_first_choice_has_no_budget(
+def test_a_standby_serves_its_queue_while_the_first_choice_has_no_budget(
     worker, records, provider, backup, db, routed_by
 ):
     if routed_by == "refused domain":
         provider.inject("unverified_domain")
-    records.enqueue("first", tenant="other")
+    records.enqueue("first")
     db.execute("SELECT sendonce.set_provider('main', '{\"rate\": 0.0001}', 'test', NULL)")
     worker.run()
 
@@ -117,7 +117,7 @@ def test_a_standby_serves_its_lane_while_the_first_choice_has_no_budget(
     )
     worker.run()
     records.set_tenant("default", paused=False)
-    assert worker.sweep().next_turn == 0
+    assert worker.sweep().next_claim <= 0
     worker.run()
     assert mail in held_by(backup)
 
@@ -164,7 +164,8 @@ def test_a_replay_in_doubt_stays_with_its_provider(
     mail = records.enqueue()
     worker.run()
     replay(db, mail)
-    make_worker(providers={"backup": provider_settings(backup)}).run()
+    without_main = make_worker(providers={"backup": provider_settings(backup)})
+    records.pass_time(without_main, steps=1, seconds=16)
     assert records.outcome(mail) == ("quarantined", "provider_removed")
 
     pause_main(db)
@@ -188,8 +189,7 @@ def test_a_replay_in_doubt_that_already_waits_ends_with_its_provider(
     records.pass_time(worker, steps=1, seconds=5)
 
     without_main = make_worker(providers={"backup": provider_settings(backup)})
-    assert without_main.sweep().next_turn == 0
-    without_main.run()
+    records.pass_time(without_main, steps=1, seconds=16)
     assert records.outcome(mail) == ("quarantined", "provider_removed")
     assert records.status(older)["state"] == "queued"
-    assert (without_main.sweep().next_turn, backup.requests()) == (None, [])
+    assert backup.requests() == []

@@ -5,6 +5,7 @@ import threading
 
 from pydantic import SecretStr
 
+from sendonce.consumers.leases import Capacity
 from sendonce.consumers.mail.compose import compose
 from sendonce.consumers.providers.registry import open_provider
 from sendonce.consumers.settings import DeliverySettings
@@ -14,8 +15,18 @@ from sendonce.store.database import Database
 # Below the database's microsecond, so the sweep takes new mail without the clock being moved.
 AT_ONCE = 1e-9
 PATIENCE_SECONDS = 60
+# The room of a worker that holds nothing.
+IDLE = Capacity(512).describe() | {"is_behind": False}
 # Of the attachment store.
 NAMESPACE = "shop"
+
+
+class LoudDatabase(Database):
+    """Prints what a worker only names, so that a failed test shows it."""
+
+    def on_error(self, error):
+        print(error.diag.message_primary, error.diag.context)
+        super().on_error(error)
 
 
 class Worker:
@@ -24,7 +35,7 @@ class Worker:
     def __init__(self, loop, database_url, settings):
         self._loop = loop
         self.settings = DeliverySettings(**{"recovery_seconds": AT_ONCE} | settings)
-        self.database = Database(SecretStr(database_url))
+        self.database = LoudDatabase(SecretStr(database_url))
         stored = self.settings.attachments
         self.attachments = stored and stored.open(NAMESPACE)
         self.sender = self._call(Sender, self.database, self.settings, self.attachments)
@@ -60,7 +71,8 @@ class Worker:
 
     def claim(self, slots=100, free_bytes=10**9):
         self.sweep()
-        claim = self.sender.claims.claim([], recover=True, slots=slots, free_bytes=free_bytes)
+        room = IDLE | {"bytes": free_bytes}
+        claim = self.sender.claims.claim([], recover=True, slots=slots, room=room)
         return self.wait(claim).leases
 
     def start(self, lease):
@@ -81,10 +93,7 @@ class Worker:
         return self.wait(request())
 
     def record(self, lease, result):
-        async def store():
-            await self.sender.claims.record(lease, result)
-
-        self.wait(store())
+        self.wait(self.sender.claims.record(lease, result))
 
     def move_to(self, database_url):
         """As if the database's address now led to another server."""

@@ -120,7 +120,7 @@ def test_an_open_transaction_holds_up_neither_other_keys_nor_workers(db, begin):
 def test_a_workers_update_does_not_abort_a_cancelling_transaction(db, begin, level):
     receipt = enqueue(db, key="k", email=EMAIL)
     application = begin(level)
-    db.execute("UPDATE sendonce.notifications SET place = 'timer'")
+    db.execute("UPDATE sendonce.notifications SET place = 'lease'")
 
     cancel(application, key="k")
     assert not enqueue(application, key="k", email=EMAIL).created

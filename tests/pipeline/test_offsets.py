@@ -34,7 +34,7 @@ def test_offsets_wait_for_a_slow_send_and_for_a_refused_result(
 
     db.execute(REFUSE_RESULTS)
     provider.release()
-    wait_until(lambda: logged(worker, "database.unavailable"), "the result to be refused")
+    wait_until(lambda: logged(worker, "database.statement_failed"), "the result to be refused")
     let_commits_pass(topic, ids[0])
     assert topic.committed() == 3
     assert records.status(held)["state"] == "attempting"
@@ -55,4 +55,4 @@ def test_a_result_refused_again_and_again_is_logged_once(installation, db, recor
     records.enqueue()
     worker = installation.start_worker()
     wait_until(lambda: refusals() >= before + 7, "seven refusals")
-    assert len(logged(worker, "database.unavailable")) == 1
+    assert len(logged(worker, "database.statement_failed")) == 1

@@ -66,7 +66,7 @@ def test_refusals_send_nothing_and_leave_the_adapter_usable(case):
         for fault, meaning in expected.items():
             case.server.inject(fault)
             result = adapter.send()
-            assert (result.outcome, result.domain_only) == meaning
+            assert (result.outcome, result.blamed == "domain") == meaning
             assert result.reason.isidentifier()
             assert result.note
         assert case.server.accepted_count() == 0

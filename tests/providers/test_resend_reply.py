@@ -60,7 +60,7 @@ def test_accepted():
 def test_the_error_table(status, name, prose, outcome, reason):
     result = result_of(status, {"statusCode": status, "name": name, "message": prose})
     assert (result.outcome, result.reason) == (outcome, reason)
-    assert result.domain_only == (reason in ("unverified_domain", "sender_refused"))
+    assert (result.blamed == "domain") == (reason in ("unverified_domain", "sender_refused"))
     assert result.needs_decision == (reason == "payload_conflict")
     assert prose in result.note
 

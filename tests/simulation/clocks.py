@@ -2,7 +2,7 @@
 
 from tests.delivery.records import StillRecords
 
-# Each reading is a little later than the last, because lanes take turns by the microsecond.
+# Each reading is a little later than the last, because tenants take turns by the microsecond.
 COUNT_THE_CLOCK = """
     ALTER SEQUENCE public.test_clock INCREMENT 100;
     CREATE OR REPLACE FUNCTION sendonce.clock() RETURNS timestamptz LANGUAGE sql VOLATILE

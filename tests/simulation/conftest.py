@@ -1,12 +1,13 @@
 import functools
 import ssl
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import psycopg
 import pytest
 from pydantic import SecretStr
 
-from sendonce.consumers import claims, delivery
+from sendonce.consumers import claims, delivery, prepare
 from sendonce.store.connection import connect
 from tests.delivery.conftest import store, template_store, unique_name, worker_loop  # noqa: F401
 from tests.simulation.clocks import WorkerClock
@@ -19,6 +20,8 @@ def open_world(postgres, template_store, worker_loop, provider, monkeypatch):  #
     clock = WorkerClock()
     monkeypatch.setattr(claims, "time", clock)
     monkeypatch.setattr(delivery, "time", clock)
+    # Preparing never gives up, so that it is the start that meets a lease that has run out.
+    monkeypatch.setattr(prepare, "time", SimpleNamespace(monotonic=lambda: -3600))
     # No budget comes back while the clocks stand, so a start asks once.
     monkeypatch.setattr(claims, "_BUDGET_PATIENCE_SECONDS", 1.5 * clock.TICK)
 

@@ -8,7 +8,7 @@ from datetime import timedelta
 
 import orjson
 
-from sendonce.consumers.claims import Lease, Unsent
+from sendonce.consumers.leases import Lease, Unsent
 from sendonce.consumers.prepare import Prepared
 from sendonce.consumers.providers.contract import Result
 from sendonce.operations.delivery_events import read_event
@@ -16,7 +16,7 @@ from sendonce.operations.retention import Retention
 from sendonce.operations.retention_settings import RetentionSettings
 from sendonce.outbox import Email, enqueue
 from sendonce.sandbox.installation import provider_settings
-from tests.delivery.workers import Worker
+from tests.delivery.workers import IDLE, Worker
 from tests.records import EMAIL
 from tests.simulation.clocks import RepeatableRecords
 from tests.simulation.observer import Observer
@@ -99,7 +99,7 @@ class World:
 
     def claim(self, number, slots=10, offered=()):
         worker = self.workers[number]
-        claim = worker.sender.claims.claim(offered, recover=True, slots=slots, free_bytes=10**9)
+        claim = worker.sender.claims.claim(offered, recover=True, slots=slots, room=IDLE)
         leases = sorted(worker.wait(claim).leases, key=lambda lease: self.keys[lease.id])
         taken = [Held(worker, lease) for lease in leases]
         self.held += taken

@@ -24,7 +24,7 @@ MOVE = """
     UPDATE sendonce.notifications
     SET state = %(state)s::text::sendonce.state,
         reason = 'test',
-        place = CASE WHEN %(open)s THEN 'timer'::sendonce.place END,
+        place = CASE WHEN %(open)s THEN 'lease'::sendonce.place END,
         due_at = CASE WHEN %(open)s THEN now() END,
         closed_at = CASE WHEN NOT %(open)s THEN now() END,
         claim_token = CASE WHEN %(state)s::text = 'attempting' THEN id END

@@ -15,7 +15,7 @@ MAY_RUN = {
     "SELECT * FROM sendonce.outbox": {"worker", "connector"},
     "SELECT * FROM sendonce.contents": {"worker"},
     "SELECT sendonce.small_contents('[]')": {"worker"},
-    "SELECT sendonce.release_claim(gen_random_uuid())": {"worker"},
+    "SELECT sendonce.release_claim('{}', gen_random_uuid())": {"worker"},
     "SELECT sendonce.set_tenant('acme', '{}', 'someone', NULL)": {"worker"},
     "SELECT * FROM sendonce.secret": set(),
     "UPDATE sendonce.notifications SET reason = NULL": set(),

@@ -14,6 +14,12 @@ from tests.pipeline.watching import paths
 from tests.records import EMAIL, held_by
 
 VIEWS = ("status", "timeline", "audit")
+# Format 1's own ways to schedule. The test follows what they stood for: pauses, caps and due times.
+REPLACED_TABLES = {"lanes", "turns", "tenant_meters", "provider_troubles"}
+REPLACED_COLUMNS = {
+    "notifications": {"place", "lane_id", "detour", "refused_at"},
+    "providers": {"claim_tokens", "start_tokens", "counted_at", "claimed"},
+}
 TEMPLATE = {
     "subject.txt": "Order {{ number }} for {{ name }}",
     "body.txt": "{% for item in items %}{{ item.count }} x {{ item.name }}\n{% endfor %}"
@@ -59,7 +65,9 @@ def all_rows(db):
 
 def assert_all_there(before, after):
     for name, rows in before.items():
-        columns = list(rows[0]) if rows else []
+        if name in REPLACED_TABLES:
+            continue
+        columns = sorted(rows[0].keys() - REPLACED_COLUMNS.get(name, set())) if rows else []
         was, now = (
             Counter(str([row[column] for column in columns]) for row in one)
             for one in (rows, after[name])
@@ -136,6 +144,8 @@ def test_everything_is_there_and_open_mail_goes_out_once(
         assert "Run `sendonce setup`" in new.run("worker", check=False).stderr
         new.run("setup")
         assert_all_there(before, all_rows(db))
+        [pause] = db.execute("SELECT sender_domain FROM sendonce.pauses WHERE is_reported")
+        assert pause == {"sender_domain": "unverified.example"}
         assert db.execute("SELECT FROM public.our_mail").rowcount == len(ids)
         assert db.execute("TABLE public.our_id").fetchone() == {"notification_id": ids["accepted"]}
         repeat = EMAIL | {"to": ["refused@mail.example"]}

@@ -7,7 +7,7 @@ import httpx
 import orjson
 
 from ...mail.message import one_line
-from ..contract import MAX_NOTE_CHARACTERS, Outcome, Result
+from ..contract import MAX_NOTE_CHARACTERS, Outcome, Result, Scope
 from ..http.retry_after import retry_after_seconds
 
 # The ID becomes evidence, so nothing that could be prose or an address passes for one.
@@ -68,10 +68,10 @@ def _classify(status: int, name: str, prose: str) -> Result:
             return Result(Outcome.PERMANENT, "flagged_by_provider")
 
         case 403, "validation_error" if "domain is not verified" in prose.lower():
-            return Result(Outcome.BLOCKED, "unverified_domain", domain_only=True)
+            return Result(Outcome.BLOCKED, "unverified_domain", scope=Scope.DOMAIN)
         case 403, "validation_error":
             # Such as the test sender, which may write to some recipients and not to others.
-            return Result(Outcome.BLOCKED, "sender_refused", domain_only=True)
+            return Result(Outcome.BLOCKED, "sender_refused", scope=Scope.DOMAIN)
         case (401, _) | (403, "invalid_api_key" | "restricted_api_key" | "suspended_api_key"):
             return Result(Outcome.BLOCKED, "bad_api_key")
         case 402 | 403, _:

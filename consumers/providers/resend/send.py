@@ -5,7 +5,7 @@ import hashlib
 import httpx
 
 from ...mail.message import Message, Unsendable, one_line
-from ..contract import MAX_NOTE_CHARACTERS, Outcome, Result
+from ..contract import MAX_NOTE_CHARACTERS, Outcome, Result, own_refusal
 from ..http.connection import ReplyTooLarge
 from ..http.transport import NOT_SENT, TOTAL_SECONDS, HttpTransport, raw_body
 from ..settings import ResendSettings
@@ -43,7 +43,7 @@ class ResendProvider:
         try:
             request = self._request(message, timeout_seconds)
         except Unsendable as refusal:
-            return Result(Outcome.PERMANENT, refusal.reason, note=refusal.note)
+            return own_refusal(refusal)
         try:
             response = await self._transport.handle_async_request(request)
         except httpx.TransportError as error:

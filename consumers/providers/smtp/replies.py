@@ -4,7 +4,7 @@ import re
 from enum import Enum, auto
 
 from ...mail.message import one_line
-from ..contract import MAX_NOTE_CHARACTERS, Outcome, Result
+from ..contract import MAX_NOTE_CHARACTERS, Outcome, Result, Scope
 
 
 class Stage(Enum):
@@ -31,6 +31,8 @@ _RELAY = re.compile(
     r"relay(ing)? (access )?(denied|not permitted)|unable to relay|client host rejected",
     re.IGNORECASE,
 )
+# RFC 3463: the recipient's address or mailbox, the mail's size, or its content.
+_ABOUT_THE_MAIL = re.compile(r"5\.(1\.[1-46]|2\.[1-3]|3\.4|6\.\d+) ")
 # RFC 5321 4.5.3.1.10: old servers say 552 where they mean 452.
 _TOO_MANY_RECIPIENTS = re.compile(r"^5\.5\.3 |too many recipients", re.IGNORECASE)
 
@@ -64,8 +66,11 @@ def _classify(stage: Stage, code: int, text: str) -> Result:
         if _RATE.search(text):
             return Result(Outcome.THROTTLED, "rate_limited")
         # 450 is about a mailbox or its domain, and 452 about a full one or too many recipients.
-        recipient_only = stage is Stage.RECIPIENT and code in (450, 452)
-        return Result(Outcome.TRANSIENT, "try_later", recipient_only=recipient_only)
+        is_about_one = stage is Stage.RECIPIENT and code in (450, 452)
+        return Result(Outcome.TRANSIENT, "try_later", scope=Scope.MAIL if is_about_one else None)
+
+    # No list of replies is complete. What is not plainly about the mail may be the account.
+    scope = Scope.MAIL if _ABOUT_THE_MAIL.match(text) else Scope.CREDENTIAL
 
     match stage, code:
         case Stage.STARTTLS, _:
@@ -78,10 +83,10 @@ def _classify(stage: Stage, code: int, text: str) -> Result:
         case Stage.SENDER | Stage.DATA | Stage.DOT, 552:
             return Result(Outcome.PERMANENT, "message_too_large")
         case _ if stage is Stage.SENDER or _SENDER.search(text):
-            return Result(Outcome.BLOCKED, "sender_refused", domain_only=True)
+            return Result(Outcome.BLOCKED, "sender_refused", scope=Scope.DOMAIN)
         case Stage.RECIPIENT, _ if _TOO_MANY_RECIPIENTS.search(text):
-            return Result(Outcome.TRANSIENT, "try_later", recipient_only=True)
+            return Result(Outcome.TRANSIENT, "try_later", scope=Scope.MAIL)
         case Stage.RECIPIENT, _:
-            return Result(Outcome.PERMANENT, "invalid_recipient")
+            return Result(Outcome.PERMANENT, "invalid_recipient", scope=scope)
         case _:
-            return Result(Outcome.PERMANENT, "invalid_message")
+            return Result(Outcome.PERMANENT, "invalid_message", scope=scope)

@@ -11,7 +11,7 @@ from aiosmtplib import SMTPResponseException
 from ....store.tls import tls_context
 from ...mail.message import Message, Unsendable
 from ...mail.mime import mime_bytes
-from ..contract import Outcome, Result
+from ..contract import Outcome, Result, Scope, own_refusal
 from ..settings import SmtpSettings
 from .connection import FAILURES, Connection
 
@@ -45,14 +45,16 @@ class SmtpProvider:
             async with asyncio.timeout(patience):
                 await self._places.acquire()
         except TimeoutError:
-            # It costs no attempt, pauses nothing, and slows the claims that feed the queue.
             return Result(
-                Outcome.THROTTLED, "connections_busy", retry_after_seconds=_REST_WHEN_BUSY_SECONDS
+                Outcome.THROTTLED,
+                "connections_busy",
+                retry_after_seconds=_REST_WHEN_BUSY_SECONDS,
+                scope=Scope.MAIL,
             )
         try:
             return await self._converse(message, timeout_seconds - patience)
         except Unsendable as refusal:
-            return Result(Outcome.PERMANENT, refusal.reason, note=refusal.note)
+            return own_refusal(refusal)
         finally:
             self._places.release()
 

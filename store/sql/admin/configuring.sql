@@ -5,24 +5,21 @@ CREATE FUNCTION set_tenant(tenant text, settings jsonb, actor text, note text) R
 LANGUAGE plpgsql SECURITY DEFINER AS $$
 BEGIN
     tenant := required_name('tenant', tenant, 128);
-    -- This may wait for rows, so it comes before the budget lock.
-    IF settings ? 'route' THEN
-        PERFORM end_detours(tenant);
-    END IF;
-    PERFORM lock_budgets();
+    PERFORM limit_idling();
 
     INSERT INTO tenants (name) SELECT tenant WHERE tenant <> '*' ON CONFLICT DO NOTHING;
     UPDATE tenants
-    SET (rate, burst, daily_cap, route, paused, submission_rate) = (
-        SELECT rate, burst, daily_cap, route, paused, submission_rate
+    SET (rate, burst, daily_cap, route, paused, submission_rate, resumed_at) = (
+        SELECT rate, burst, daily_cap, route, paused, submission_rate,
+            CASE WHEN tenants.paused AND NOT paused THEN clock() ELSE resumed_at END
         FROM jsonb_populate_record(tenants, settings)
     )
     WHERE name = tenant;
 
     -- Waiting mail was scheduled by the old limits.
-    UPDATE turns
-    SET ready_at = clock()
-    WHERE set_tenant.tenant IN (turns.tenant, '*') AND ready_at > clock();
+    PERFORM refresh_turns(
+        ARRAY(SELECT turns FROM turns WHERE set_tenant.tenant IN (turns.tenant, '*')), clock()
+    );
 
     INSERT INTO changes (event, subject, actor, note, detail)
     VALUES ('tenant.changed', tenant, actor, note, settings);
@@ -32,18 +29,22 @@ END $$;
 CREATE FUNCTION set_provider(provider text, settings jsonb, actor text, note text) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER AS $$
 BEGIN
-    PERFORM lock_budgets();
+    PERFORM limit_idling(), add_meters(ARRAY['provider ' || provider]);
+    PERFORM FROM meters WHERE name = 'provider ' || provider FOR NO KEY UPDATE;
 
     INSERT INTO providers (name) VALUES (provider) ON CONFLICT DO NOTHING;
     UPDATE providers
-    SET (rate, paused) = (SELECT rate, paused FROM jsonb_populate_record(providers, settings))
+    SET (rate, paused, resumed_at) = (
+        SELECT rate, paused, CASE WHEN providers.paused AND NOT paused THEN clock() ELSE resumed_at END
+        FROM jsonb_populate_record(providers, settings)
+    )
     WHERE name = provider;
 
-    UPDATE provider_troubles AS trouble
-    SET probe_at = clock()
+    UPDATE pauses
+    SET probe_at = clock(), retry_at = clock(), check_at = CASE WHEN is_down THEN clock() END
     WHERE settings @> '{"paused": false}'
-        AND trouble.provider = set_provider.provider
-        AND trouble.probe_at IS NOT NULL;
+        AND pauses.provider = set_provider.provider
+        AND paused_at IS NOT NULL;
 
     INSERT INTO changes (event, subject, actor, note, detail)
     VALUES ('provider.changed', provider, actor, note, settings);
@@ -59,7 +60,7 @@ DECLARE
     wanted policies;
 BEGIN
     policy := lower(required_name('policy', policy, 64));
-    PERFORM lock_budgets();
+    PERFORM limit_idling(), pg_advisory_xact_lock(hashtextextended('policy ' || policy, 0));
 
     SELECT * INTO newest FROM policies WHERE name = policy ORDER BY version DESC LIMIT 1;
     wanted := jsonb_populate_record(

@@ -2,6 +2,14 @@
 
 CREATE TYPE verdict AS (id uuid, verdict text);
 
+-- Whether the provider would drop a second copy of this dead letter, which is in doubt.
+CREATE FUNCTION is_safe_to_repeat(n notifications) RETURNS boolean
+LANGUAGE sql
+RETURN n.key_expires_at > clock() + interval '1 minute' AND (
+    n.reason <> 'outcome_unknown'
+    OR EXISTS (SELECT FROM live_workers(clock()) WHERE n.fingerprint = ANY (fingerprints))
+);
+
 -- Locks the dead letters among `ids` and says what `action` would do with each.
 -- One that was quarantined after `as_of` is not the one that the operator looked at: somebody else
 -- has replayed it meanwhile, and it has failed again.
@@ -22,9 +30,10 @@ BEGIN
             WHEN EXISTS (SELECT FROM cancellations WHERE target IN (n.id, n.group_id))
                 THEN 'cancelled'
             WHEN n.expires_at <= clock() THEN 'expired'
-            WHEN n.in_doubt AND NOT accept_duplicate_risk THEN 'skipped_in_doubt'
-            WHEN n.in_doubt THEN 'done_in_doubt'
-            ELSE 'done'
+            WHEN NOT n.in_doubt THEN 'done'
+            WHEN accept_duplicate_risk THEN 'done_in_doubt'
+            WHEN is_safe_to_repeat(n) THEN 'done'
+            ELSE 'skipped_in_doubt'
         END)::verdict
         FROM unnest(letters) AS n
         WHERE n.state = 'quarantined' AND n.closed_at <= as_of
@@ -32,30 +41,35 @@ BEGIN
 END $$;
 
 -- The ID, the bytes, the expiry, the doubt and the key window stay. Attempts and age start afresh.
-CREATE FUNCTION replay_mail(ids uuid[], decision jsonb) RETURNS void
+CREATE FUNCTION replay_mail(
+    ids uuid[], decision jsonb, accepts_risk boolean, forgets_failures boolean
+) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
     moment CONSTANT timestamptz := clock();
 BEGIN
     INSERT INTO evidence (at, notification_id, event, detail)
     SELECT moment, id, 'message.replayed', decision || jsonb_build_object(
-        'quarantined_for', reason, 'accepted_duplicate_risk', in_doubt
+        'quarantined_for', reason, 'accepted_duplicate_risk', in_doubt AND accepts_risk
     )
     FROM notifications
     WHERE id = ANY (ids);
 
     UPDATE notifications
     SET state = 'queued',
-        place = 'timer',
+        place = 'queue',
         due_at = moment,
         closed_at = NULL,
         reason = NULL,
         attempts_at_replay = attempts,
         first_counted_at = NULL,
-        refused_at = NULL,
-        detour = NULL,
-        risk_accepted = in_doubt
+        failed_at = CASE WHEN NOT forgets_failures THEN failed_at END,
+        refused_by = NULL,
+        turned_away = 0,
+        lost_leases = least(lost_leases, 2),
+        risk_accepted = in_doubt AND accepts_risk
     WHERE id = ANY (ids);
+    PERFORM put_in_queue(ids);
 END $$;
 
 -- `action` is 'replay', 'discard' or 'mark_sent'. Returns a count for each verdict.
@@ -79,7 +93,7 @@ BEGIN
     IF NOT dry_run THEN
         CASE action
         WHEN 'replay' THEN
-            PERFORM replay_mail(chosen, decision);
+            PERFORM replay_mail(chosen, decision, accept_duplicate_risk, forgets_failures => true);
             PERFORM close_mail(ARRAY(
                 SELECT CASE verdict WHEN 'expired' THEN as_expired(id) ELSE as_cancelled(id) END
                 FROM unnest(verdicts)

@@ -22,9 +22,9 @@ BEGIN
     FROM (
         SELECT * FROM notifications WHERE place = 'new'
         UNION ALL
-        SELECT * FROM notifications WHERE place = 'timer'
+        SELECT * FROM notifications WHERE place = 'lease'
         UNION ALL
-        SELECT * FROM notifications WHERE place = 'lane'
+        SELECT * FROM notifications WHERE place = 'queue'
         UNION ALL
         SELECT * FROM notifications WHERE state = 'quarantined' AND closed_at IS NOT NULL
     ) AS unsettled
@@ -98,8 +98,7 @@ BEGIN
     PERFORM begin_setback(suspects_all_mail => NOT EXISTS (SELECT FROM setback));
     UPDATE setback SET loss_seen_by = actor, accountable = false, awaited = '{}' WHERE only_row;
 
-    PERFORM lock_budgets();
-    DELETE FROM provider_troubles WHERE provider IS NOT NULL;
+    DELETE FROM pauses WHERE provider IS NOT NULL;
 END $$;
 
 -- The sweep's step. Returns how much mail it dealt with.

@@ -1,5 +1,12 @@
--- Changes to the addresses that a tenant must not mail. start_prepared.sql enforces them.
--- Each takes the budget lock, so a removal and a bounce never overlap.
+-- Changes to the addresses that a tenant must not mail. mail/recipients.sql enforces them.
+
+-- So that a removal and a bounce never overlap.
+CREATE FUNCTION lock_suppressions(tenants text[]) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM limit_idling(), pg_advisory_xact_lock(hashtextextended('suppressions of ' || tenant, 0))
+    FROM (SELECT DISTINCT unnest(tenants) ORDER BY 1) AS sorted (tenant);
+END $$;
 
 -- A hard bounce or a complaint. It happened at `known_since` or later.
 CREATE TYPE ground AS (
@@ -15,7 +22,7 @@ CREATE TYPE ground AS (
 CREATE FUNCTION suppress_on(grounds ground[]) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
-    PERFORM lock_budgets();
+    PERFORM lock_suppressions(ARRAY(SELECT tenant FROM unnest(grounds)));
 
     INSERT INTO suppressions AS entry (address_hash, tenant, hint, reason, created_at)
     SELECT DISTINCT ON (address_hash, tenant)
@@ -45,7 +52,7 @@ RETURNS boolean
 LANGUAGE plpgsql SECURITY DEFINER AS $$
 BEGIN
     of_tenant := checked_tenant(required_name('tenant', of_tenant, 128));
-    PERFORM lock_budgets();
+    PERFORM lock_suppressions(ARRAY[of_tenant]);
 
     INSERT INTO suppressions VALUES (hash, of_tenant, hint, 'manual', clock())
     ON CONFLICT DO NOTHING;
@@ -65,7 +72,7 @@ DECLARE
     was text;
 BEGIN
     of_tenant := clean_name(of_tenant);
-    PERFORM lock_budgets();
+    PERFORM lock_suppressions(ARRAY[of_tenant]);
 
     DELETE FROM suppressions WHERE (address_hash, tenant) = (hash, of_tenant)
     RETURNING reason INTO was;

@@ -11,38 +11,39 @@ CREATE FUNCTION suspicions(mail notifications[], worker jsonb, known text[]) RET
 LANGUAGE plpgsql AS $$
 DECLARE
     moment CONSTANT timestamptz := clock();
-    gates CONSTANT gate[] := gates(worker, moment);
-    default_route CONSTANT text[] := ARRAY(SELECT provider FROM unnest(gates) WHERE is_default);
+    default_route CONSTANT text[] := ARRAY(SELECT name FROM providers_of(worker) WHERE is_default);
 BEGIN
     RETURN ARRAY(
         SELECT (
             n.id,
             way.route[1],
-            CASE WHEN n.in_doubt THEN n.fingerprint ELSE gate.fingerprint END,
+            CASE WHEN n.in_doubt THEN n.fingerprint ELSE own.fingerprint END,
             CASE
-                WHEN unsafe.because IS NULL THEN n.created_at + gate.key_window
+                WHEN unsafe.because IS NULL THEN n.created_at + own.key_window
                 ELSE least(n.created_at, moment)
             END,
             unsafe.because
         )::suspicion
         FROM unnest(mail) AS n
-        CROSS JOIN route_in_force(route_of(n), n.tenant) AS in_force
+        CROSS JOIN route_in_force(
+            CASE WHEN n.in_doubt THEN ARRAY[n.provider] ELSE n.route END, n.tenant
+        ) AS in_force
         CROSS JOIN coalesce(in_force.route, default_route) AS way (route)
-        LEFT JOIN unnest(gates) AS gate ON gate.provider = way.route[1]
+        LEFT JOIN providers_of(worker) AS own ON own.name = way.route[1]
         CROSS JOIN LATERAL (
             SELECT CASE
                 WHEN cardinality(way.route) > 1 THEN 'several_providers'
-                WHEN gate.key_window = '0' THEN 'provider_without_keys'
-                WHEN gate.fingerprint IS NULL
-                    OR gate.fingerprint <> ALL (known)
-                    OR n.in_doubt AND n.fingerprint <> gate.fingerprint
+                WHEN own.key_window = '0' THEN 'provider_without_keys'
+                WHEN own.fingerprint IS NULL
+                    OR own.fingerprint <> ALL (known)
+                    OR n.in_doubt AND n.fingerprint <> own.fingerprint
                     THEN 'unknown_credential'
             END
         ) AS unsafe (because)
     );
 END $$;
 
--- Ends any lease, and leaves open mail to the sweep. The caller holds the locks.
+-- Ends any lease, and puts open mail in its queue. The caller holds the locks.
 CREATE FUNCTION put_in_doubt(suspicions suspicion[], actor text) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -66,9 +67,7 @@ BEGIN
                 suspicion.key_expires_at, CASE WHEN n.in_doubt THEN n.key_expires_at END
             ),
             state = CASE n.state WHEN 'attempting' THEN 'queued' ELSE n.state END,
-            place = CASE WHEN n.place IS NOT NULL THEN 'timer'::place END,
             due_at = CASE n.state WHEN 'attempting' THEN moment ELSE n.due_at END,
-            lane_id = NULL,
             claim_token = NULL,
             attempt_id = NULL
         FROM unnest(suspicions) AS suspicion
@@ -76,8 +75,7 @@ BEGIN
             NOT n.in_doubt
             OR n.risk_accepted
             OR n.key_expires_at > suspicion.key_expires_at
-            OR n.claim_token IS NOT NULL
-            OR n.place <> 'timer'
+            OR n.closed_at IS NULL AND n.queue_id IS NULL
         )
         RETURNING n.id, n.provider, n.fingerprint, n.key_expires_at, suspicion.unsafe_because
     )
@@ -91,16 +89,17 @@ BEGIN
         'unsafe_because', unsafe_because
     ))
     FROM marked;
+    PERFORM put_in_queue(ARRAY(SELECT id FROM unnest(suspicions)));
 END $$;
 
--- Held mail is due and in no lane, so no claim comes across it.
+-- Held mail is due and in no queue, so no claim comes across it.
 CREATE FUNCTION hold(ids uuid[], why text) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
     UPDATE notifications
     SET state = 'queued',
-        place = 'lane',
-        lane_id = NULL,
+        place = 'queue',
+        queue_id = NULL,
         claim_token = NULL,
         due_at = least(due_at, clock()),
         reason = coalesce(why, reason)
@@ -111,14 +110,14 @@ CREATE FUNCTION release_held_mail(batch integer) RETURNS integer
 LANGUAGE plpgsql AS $$
 DECLARE
     ids CONSTANT uuid[] := ARRAY(
-        SELECT id FROM notifications WHERE place = 'lane' AND lane_id IS NULL
-        ORDER BY lane_id, due_at
+        SELECT id FROM notifications WHERE place = 'queue' AND queue_id IS NULL
+        ORDER BY queue_id, due_at
         LIMIT batch
         FOR NO KEY UPDATE SKIP LOCKED
     );
 BEGIN
-    UPDATE notifications SET place = 'timer', reason = nullif(reason, 'database_changed')
-    WHERE id = ANY (ids);
+    UPDATE notifications SET reason = nullif(reason, 'database_changed') WHERE id = ANY (ids);
+    PERFORM put_in_queue(ids);
     RETURN cardinality(ids);
 END $$;
 
@@ -188,7 +187,7 @@ BEGIN
         JOIN notifications AS n ON by_key(n.id, suspicion.id)
         WHERE n.state::text = 'queued'
     );
-    retried := cardinality(still_wanted(open_mail, worker));
+    retried := cardinality(still_wanted(open_mail));
     RETURN jsonb_build_object(
         'examined', cardinality(ids),
         'retry', retried,

@@ -1,99 +1,85 @@
--- Which provider a notification goes to.
+-- Routes: which provider a queue's mail goes to.
 
--- The providers that a notification may use, in order; empty for its tenant's.
--- Mail in doubt never moves, not even in a replay that accepts the risk of a second copy.
-CREATE FUNCTION route_of(n notifications) RETURNS text[]
-LANGUAGE sql IMMUTABLE
-RETURN CASE
-    WHEN n.in_doubt THEN ARRAY[n.provider]
-    ELSE coalesce(n.detour, n.route, '{}')
-END;
+-- One of a worker's providers, as it stands now.
+CREATE TYPE provider_state AS (
+    name        text,
+    fingerprint text,
+    key_window  interval,
+    is_default  boolean,  -- takes the mail that has no route
+    is_paused   boolean,  -- by an operator
+    has_pauses  boolean,
+    connections integer,  -- that this worker has free; null if it opens as many as it needs
+    budget      budget
+);
+
+CREATE FUNCTION provider_states(worker jsonb, moment timestamptz) RETURNS provider_state[]
+LANGUAGE plpgsql SECURITY DEFINER AS $$
+BEGIN
+    RETURN ARRAY(
+        SELECT (
+            own.name, own.fingerprint, own.key_window, own.is_default,
+            coalesce(setting.paused, false),
+            found.has_pauses,
+            CASE WHEN is_cut_off THEN 0 ELSE (worker -> 'connections' ->> own.name)::integer END,
+            budget
+        )::provider_state
+        FROM providers_of(worker) AS own
+        LEFT JOIN providers AS setting ON by_key(setting.name, own.name)
+        CROSS JOIN provider_budget(own.name, least(coalesce(setting.rate, own.rate), 1e9), moment)
+            AS budget
+        CROSS JOIN LATERAL (
+            SELECT count(paused_at) > 0, bool_or(worker_name = worker ->> 'name')
+            FROM pauses
+            WHERE fingerprint = own.fingerprint
+        ) AS found (has_pauses, is_cut_off)
+    );
+END $$;
 
 -- Null where neither the mail, its tenant nor the defaults name a route.
 CREATE FUNCTION route_in_force(own_route text[], tenant text) RETURNS TABLE (route text[])
 LANGUAGE sql STABLE
 BEGIN ATOMIC
     SELECT coalesce(
-        nullif(own_route, '{}'),
+        own_route,
         (SELECT route FROM tenants WHERE name = tenant),
         (SELECT route FROM tenants WHERE name = '*')
     )
     OFFSET 0;  -- keeps the planner from repeating the lookups wherever the route is used
 END;
 
--- The route in force, turned so that the provider of the last attempt comes last.
--- Null if it has no other.
-CREATE FUNCTION detour_for(n notifications) RETURNS text[]
-LANGUAGE sql STABLE
-RETURN (
-    SELECT route[turn + 1:] || route[:turn]
-    FROM route_in_force(n.route, n.tenant), array_position(route, n.provider) AS turn
-    WHERE cardinality(route) > 1
-);
-
-CREATE FUNCTION first_choice(own_route text[], tenant text) RETURNS text
-LANGUAGE sql STABLE
-RETURN (SELECT route[1] FROM route_in_force(own_route, tenant));
-
--- Apart, so that is_stranded() is inlined and costs other lanes nothing.
-CREATE FUNCTION has_gate(gates gate[], name text) RETURNS boolean
-LANGUAGE sql IMMUTABLE
-RETURN EXISTS (SELECT FROM unnest(gates) WHERE provider = name);
-
--- Whether a lane holds mail in doubt for a provider that this worker does not have. Such a lane
--- gets its turn all the same, so that still_wanted() closes its mail.
-CREATE FUNCTION is_stranded(gates gate[], own_route text[], in_doubt boolean) RETURNS boolean
-LANGUAGE sql IMMUTABLE
-RETURN in_doubt AND NOT has_gate(gates, own_route[1]);
-
--- The first provider on the route that is not paused for this sender. No row if all are.
-CREATE FUNCTION usable_gate(gates gate[], own_route text[], tenant text, sender_domain text)
-RETURNS SETOF gate
+-- The providers that a queue may use, the best first, and what pauses mean for it at each.
+-- `probe` is the sender domain of a pause that one mail may now try, or '' for the credential's.
+CREATE FUNCTION route_of(queue queues, providers provider_state[], moment timestamptz)
+RETURNS TABLE (
+    provider provider_state, passed_over text, is_paused boolean, is_held boolean, probe text
+)
 LANGUAGE sql STABLE
 BEGIN ATOMIC
     SELECT
-        provider, fingerprint, key_window, is_default, claim_tokens, start_tokens, ready_at,
-        claimed, connections, closed_domains, probe_domains, nullif(in_force.route[1], provider)
-    FROM route_in_force(own_route, tenant) AS in_force, unnest(gates) AS gate
-    WHERE coalesce(gate.provider = ANY (in_force.route), gate.is_default)
-        AND NOT gate.closed_domains && ARRAY['', sender_domain]
-    ORDER BY array_position(in_force.route, gate.provider)
-    LIMIT 1;
+        provider,
+        CASE WHEN (queue).bound_to IS NULL THEN nullif(in_force.route[1], provider.name) END,
+        provider.is_paused OR coalesce(pause.is_failing, false),
+        provider.is_paused OR coalesce(pause.is_held, false),
+        pause.probe
+    FROM route_in_force((queue).route, (queue).tenant) AS in_force
+    CROSS JOIN unnest(providers) AS provider
+    CROSS JOIN LATERAL (
+        SELECT
+            bool_or(outcome <> 'throttled') AS is_failing,
+            bool_or(CASE WHEN (queue).has_failed THEN retry_at ELSE probe_at END > moment) AS is_held,
+            min(sender_domain) AS probe
+        FROM pauses_over(provider.fingerprint, (queue).tenant, (queue).sender_domain)
+        WHERE provider.has_pauses
+    ) AS pause
+    WHERE coalesce(
+        (queue).bound_to IN (provider.fingerprint, provider.name),
+        provider.name = ANY (in_force.route),
+        provider.is_default
+    )
+    ORDER BY
+        provider.is_paused OR (pause.is_failing AND pause.is_held) IS TRUE,
+        -- Mail that one provider refused goes on to the next, and in the end round again.
+        array_position(in_force.route, provider.name)
+            <= array_position(in_force.route, (queue).refused_by),
+        array_position(in_force.route, provider.name);
 END;
-
--- The providers that waiting mail may be routed to now, judged by its routes alone.
-CREATE FUNCTION providers_in_demand(gates gate[]) RETURNS text[]
-LANGUAGE plpgsql AS $$
-BEGIN
-    RETURN ARRAY(
-        SELECT DISTINCT chosen.provider
-        FROM (
-            (SELECT route FROM lanes WHERE route = '{}' LIMIT 1)
-            UNION
-            SELECT route FROM lanes WHERE route <> '{}'
-            UNION
-            SELECT route
-            FROM tenants
-            WHERE route IS NOT NULL AND EXISTS (SELECT FROM turns WHERE by_key(tenant, name))
-        ) AS routes,
-        (SELECT '' UNION SELECT unnest(closed_domains) FROM unnest(gates)) AS domains (name),
-        usable_gate(gates, routes.route, '*', domains.name) AS chosen
-    );
-END $$;
-
--- The open gates, without an idle standby: a search for its lanes would read them all.
-CREATE FUNCTION gates_in_demand(gates gate[]) RETURNS gate[]
-LANGUAGE plpgsql AS $$
-DECLARE
-    wanted text[];
-BEGIN
-    IF cardinality(gates) > 1 THEN
-        PERFORM FROM lanes WHERE route <> '{}' AND is_stranded(gates, route, in_doubt) LIMIT 1;
-        wanted := CASE WHEN NOT FOUND THEN providers_in_demand(gates) END;
-    END IF;
-    RETURN ARRAY(
-        SELECT gate
-        FROM unnest(gates) AS gate
-        WHERE '' <> ALL (closed_domains) AND (wanted IS NULL OR provider = ANY (wanted))
-    );
-END $$;

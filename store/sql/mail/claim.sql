@@ -1,239 +1,277 @@
--- One claim serves the stream, the sweep and the lanes together, so they share one order.
+-- A claim gathers mail from the stream, the sweep and the queues, and takes what goes next.
 
--- Tenants whose oldest new mail the stream should have brought by now. The walk visits one index
--- entry per tenant, from a random start, so one tenant's backlog hides nobody else's mail.
-CREATE FUNCTION tenants_overdue(worker jsonb)
+-- The oldest new mail of the tenant after this hash, going round.
+CREATE FUNCTION next_new_mail(level priority, after bigint)
+RETURNS TABLE (tenant_hash integer, tenant text, due_at timestamptz)
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT first.*
+    FROM (VALUES (after), (-2147483649)) AS start (hash), LATERAL (
+        SELECT hashtext(tenant), tenant, due_at
+        FROM notifications
+        WHERE place = 'new' AND priority = level AND hashtext(tenant) > start.hash
+        ORDER BY hashtext(tenant), due_at
+        LIMIT 1
+    ) AS first
+    LIMIT 1;
+END;
+
+-- Tenants whose new mail the stream should have brought by now. It reads one index entry for each
+-- tenant, from a random start, so one tenant's backlog hides nobody else's mail.
+CREATE FUNCTION tenants_overdue(worker jsonb, moment timestamptz)
 RETURNS TABLE (level priority, tenant_hash integer, cutoff timestamptz)
-LANGUAGE plpgsql AS $$
-DECLARE
-    most_visits CONSTANT integer := 256;
-    recovery CONSTANT interval := make_interval(secs => (worker -> 'recovery_seconds')::float8);
-    first_hash CONSTANT integer := floor(random() * 4294967295) - 2147483648;
-    after_hash bigint;
-    last_hash bigint;
-    oldest timestamptz;
-BEGIN
-    FOREACH level IN ARRAY enum_range(NULL::priority) LOOP
-        -- Urgent mail can sit behind a burst in the log, so it is recovered ten times sooner.
-        cutoff := clock() - CASE level WHEN 'high' THEN recovery / 10 ELSE recovery END;
-        after_hash := first_hash;
-        last_hash := 2147483647;
-        FOR visit IN 1..most_visits LOOP
-            SELECT hashtext(tenant), due_at INTO tenant_hash, oldest
-            FROM notifications
-            WHERE place = 'new'
-                AND priority = level
-                AND hashtext(tenant) > after_hash
-                AND hashtext(tenant) <= last_hash
-            ORDER BY hashtext(tenant), due_at
-            LIMIT 1;
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    WITH RECURSIVE round AS (
+        SELECT level, first.*
+        FROM unnest(enum_range(NULL::priority)) AS level,
+            next_new_mail(level, hashtext(moment::text)) AS first
+        UNION
+        SELECT level, next.* FROM round, next_new_mail(level, round.tenant_hash) AS next
+    )
+    SELECT level, tenant_hash, cutoff
+    FROM (SELECT * FROM round LIMIT 512) AS seen, LATERAL (
+        SELECT CASE
+            WHEN due_at > moment + '1 second' THEN 'infinity'  -- enqueued while the clock was wrong
+            -- Urgent mail can sit behind a burst in the log, so it is recovered ten times sooner.
+            ELSE moment - make_interval(secs => (worker ->> 'recovery_seconds')::float8)
+                / CASE level WHEN 'high' THEN 10 ELSE 1 END
+        END
+    ) AS overdue (cutoff)
+    WHERE due_at <= cutoff AND has_slots_for(worker, tenant);
+END;
 
-            IF FOUND THEN
-                after_hash := tenant_hash;
-                IF oldest <= cutoff THEN
-                    RETURN NEXT;
-                END IF;
-            ELSIF last_hash = first_hash THEN
-                EXIT;
-            ELSE
-                after_hash := -2147483649;
-                last_hash := first_hash;
-            END IF;
-        END LOOP;
-    END LOOP;
-END $$;
-
--- Locks about `most` overdue notifications of each priority, shared evenly among tenants.
-CREATE FUNCTION overdue_mail(worker jsonb, most integer, offered uuid[]) RETURNS notifications[]
+-- Locks about `most` overdue mails of each priority.
+CREATE FUNCTION overdue_mail(worker jsonb, most integer, offered uuid[], moment timestamptz)
+RETURNS notifications[]
 LANGUAGE plpgsql AS $$
 BEGIN
     RETURN ARRAY(
         SELECT oldest.n
         FROM (
-            SELECT
-                *,
-                row_number() OVER (PARTITION BY level) AS turn,
-                ceil(most::float8 / count(*) OVER (PARTITION BY level)) AS share
-            FROM tenants_overdue(worker)
+            SELECT *, ceil(most::float8 / count(*) OVER (PARTITION BY level)) AS share,
+                row_number() OVER (PARTITION BY level) AS number
+            FROM tenants_overdue(worker, moment)
         ) AS overdue, LATERAL (
             SELECT n
             FROM notifications AS n
             WHERE n.place = 'new'
-                AND n.priority = overdue.level
-                AND hashtext(n.tenant) = overdue.tenant_hash
+                AND (n.priority, hashtext(n.tenant)) = (overdue.level, overdue.tenant_hash)
                 AND n.due_at <= overdue.cutoff
                 AND n.id NOT IN (SELECT unnest(offered))
             ORDER BY n.due_at
             LIMIT overdue.share
             FOR NO KEY UPDATE SKIP LOCKED
         ) AS oldest
-        WHERE overdue.turn <= most
+        WHERE number <= most
     );
 END $$;
 
--- Takes a lease on mail that has to be prepared before it starts.
-CREATE FUNCTION lease(permits permit[], worker jsonb, token uuid, moment timestamptz)
-RETURNS handout[]
+-- The queues of a turn whose first mail could go now, those not served for longest first.
+CREATE FUNCTION open_queues(
+    turn turns, worker jsonb, providers provider_state[], moment timestamptz
+) RETURNS SETOF queues
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT queue.*
+    FROM queues AS queue, needs_of(queue, 0, 'claim', worker, providers, moment)
+    WHERE (queue.tenant, queue.priority) = ((turn).tenant, (turn).priority)
+        AND queue.due_at <= moment
+        AND NOT EXISTS (SELECT FROM unnest(needs) WHERE room < 1)
+    ORDER BY queue.due_at;
+END;
+
+-- The first `most` tenants in line, for each priority, that have an open queue.
+CREATE FUNCTION tenants_in_turn(
+    most integer, worker jsonb, providers provider_state[], moment timestamptz
+) RETURNS text[]
 LANGUAGE plpgsql AS $$
-DECLARE
-    handouts handout[];
 BEGIN
-    IF cardinality(permits) > 0 THEN
-        WITH leased AS (
-            UPDATE notifications AS n
-            SET state = 'attempting',
-                place = 'timer',
-                due_at = lease_end(worker, n.size, moment),
-                lane_id = NULL,
-                claim_token = token
-            FROM unnest(permits) AS permit
-            WHERE by_key(n.id, permit.id)
-            RETURNING n.id, n.tenant, n.size, n.template_id, permit.via
-        )
-        SELECT array_agg((
-            id, tenant, NULL, NULL, via, template_id, size, heavy_bytes(size), extra_seconds(size)
-        )::handout)
-        INTO handouts
-        FROM leased;
-    END IF;
-    RETURN handouts;
+    RETURN ARRAY(
+        SELECT tenant
+        FROM unnest(enum_range(NULL::priority)) AS level, LATERAL (
+            SELECT tenant
+            FROM turns AS turn,
+                LATERAL (SELECT FROM open_queues(turn, worker, providers, moment) LIMIT 1) AS open
+            WHERE priority = level AND due_at <= moment AND has_slots_for(worker, tenant)
+            ORDER BY due_at
+            LIMIT most
+        ) AS first
+    );
 END $$;
 
--- Fills up to `slots` from the IDs that the stream offers, from the lanes and, if `recover`, from
--- overdue new mail. New mail with no budget is parked. Returns:
---   handouts   what the worker now holds under `token`
+-- Locks about `most` mails of each priority, shared evenly among the turns, and each turn's part
+-- among its queues. So a tenant with many sender domains gets no more, and costs a claim no more.
+CREATE FUNCTION queued_mail(
+    taken turns[], most integer, worker jsonb, providers provider_state[], budgets jsonb,
+    moment timestamptz, OUT mail notifications[], OUT visited queues[]
+)
+LANGUAGE plpgsql AS $$
+BEGIN
+    WITH shares AS (
+        SELECT turn, least(
+            ceil(most::float8 / count(*) OVER (PARTITION BY priority)),
+            CASE WHEN budgets ? tenant THEN coalesce(budgets -> tenant -> 'claim_room', '0')::int END
+        ) AS share
+        FROM unnest(taken) AS turn
+    ),
+    parts AS MATERIALIZED (
+        SELECT queue, ceil(share / count(*) OVER (PARTITION BY turn)) AS part
+        FROM shares, LATERAL (
+            SELECT DISTINCT ON ((queue).id) queue
+            FROM (SELECT queue FROM open_queues(turn, worker, providers, moment) queue LIMIT share) q
+        ) AS first
+    )
+    SELECT
+        ARRAY(
+            SELECT front.n FROM parts, LATERAL (
+                SELECT n
+                FROM notifications AS n
+                WHERE n.place = 'queue' AND n.queue_id = (queue).id AND n.due_at <= moment
+                ORDER BY n.due_at
+                LIMIT part
+                FOR NO KEY UPDATE SKIP LOCKED
+            ) AS front
+        ),
+        ARRAY(SELECT queue FROM parts)
+    INTO mail, visited;
+END $$;
+
+-- Only a turn or a queue whose mail lost to other mail keeps its place in line. One that had
+-- nothing to offer goes to the back too, or it would stand in the way of all behind it.
+CREATE FUNCTION move_on(
+    taken turns[], visited queues[], fronts notifications[], chosen uuid[], moment timestamptz
+) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    served CONSTANT notifications[] := ARRAY(
+        SELECT n FROM unnest(fronts) AS n WHERE id IN (SELECT unnest(chosen)) IS TRUE
+    );
+BEGIN
+    PERFORM refresh_queues(
+        ARRAY(
+            SELECT (
+                id, tenant, priority, sender_domain, route, bound_to, refused_by, has_failed,
+                is_large, lost_leases,
+                CASE WHEN id IN (SELECT queue_id FROM unnest(served))
+                    OR id NOT IN (SELECT queue_id FROM unnest(fronts) WHERE queue_id IS NOT NULL)
+                THEN moment END,
+                NULL
+            )::queues
+            FROM unnest(visited)
+        ),
+        ARRAY(
+            SELECT (tenant, priority, moment, NULL)::turns
+            FROM unnest(taken)
+            WHERE (tenant, priority) IN (SELECT tenant, priority FROM unnest(served))
+                OR (tenant, priority) NOT IN (SELECT tenant, priority FROM unnest(fronts))
+        ),
+        moment
+    );
+END $$;
+
+-- Takes up to `slots` mails under `token`, and starts those that need no preparing. Returns:
+--   leases     what the worker now holds
 --   again      offered IDs with no durable outcome yet: no slot, or locked by another claim
 --   missing    offered IDs that this database has never seen
 --   recovered  whether there was overdue mail, and so may be more
---   next_turn  seconds until a lane can be served, or null
-CREATE FUNCTION claim(
-    worker jsonb, token uuid, offered uuid[], recover boolean, slots integer, bytes bigint
-) RETURNS jsonb
+--   next_claim seconds until queued mail may be able to go, or null
+CREATE FUNCTION claim(worker jsonb, token uuid, offered uuid[], recover boolean, slots integer)
+RETURNS jsonb
 LANGUAGE plpgsql SECURITY DEFINER AS $$
 DECLARE
-    streamed notifications[];
+    moment timestamptz := clock();
+    streamed uuid[];
+    new_mail notifications[];
     overdue notifications[] := '{}';
-    mail notifications[];
-    moment timestamptz;
-    gates gate[];
+    fronts notifications[] := '{}';
+    providers provider_state[];
     most integer;
+    in_turn text[];
+    tenants text[];
     taken turns[];
-    visits visit[];
-    rooms jsonb;
-    permits permit[];
-    claims permit[];
-    starts permit[];
-    handouts handout[];
-    again uuid[];
-    missing uuid[];
+    visited queues[];
+    budgets jsonb;
+    line candidate[];
+    chosen candidate[];
+    leases jsonb;
+    unserved uuid[];
 BEGIN
-    IF NOT may_claim() THEN
-        RETURN '{"handouts": [], "missing": [], "recovered": false, "next_turn": null}'
-            || jsonb_build_object('again', offered);
+    IF NOT may_claim() OR is_abandoned(token) THEN
+        RETURN jsonb_build_object('again', offered);
     END IF;
     PERFORM require_own_release(worker), require_joined(worker);
 
     -- The cast keeps the planner on the primary key and off the index of all new mail.
-    streamed := ARRAY(
-        SELECT n
-        FROM notifications AS n
+    new_mail := ARRAY(
+        SELECT n FROM notifications AS n
         WHERE id = ANY (offered) AND place::text = 'new'
+            AND (has_slots_for(worker, tenant) OR (worker ->> 'is_behind')::boolean)
         FOR NO KEY UPDATE SKIP LOCKED
     );
-    IF cardinality(streamed) < cardinality(offered) THEN
-        SELECT
-            array_agg(other.id) FILTER (WHERE n.place = 'new'),
-            array_agg(other.id) FILTER (
-                WHERE n.id IS NULL
-                    AND NOT EXISTS (SELECT FROM identities WHERE by_key(id, other.id))
-            )
-        INTO again, missing
-        FROM (SELECT unnest(offered) EXCEPT SELECT id FROM unnest(streamed)) AS other (id)
-        LEFT JOIN notifications AS n ON by_key(n.id, other.id);
-    END IF;
+    streamed := ARRAY(SELECT id FROM unnest(new_mail));
     IF recover THEN
         most := greatest(slots - cardinality(streamed), (slots + 3) / 4);
-        overdue := overdue_mail(worker, most, offered);
+        overdue := overdue_mail(worker, most, offered, moment);
+        new_mail := overdue || new_mail;
     END IF;
-    mail := overdue || streamed;
 
-    PERFORM lock_budgets();
+    PERFORM lock_providers(worker);
     moment := clock();
-    gates := gates(worker, moment);
-    SELECT least(slots, coalesce(sum(whole(least(claim_tokens, connections))), 0)) INTO most
-    FROM unnest(gates_in_demand(gates));
-    taken := ready_turns(gates, most, moment);
-    rooms := tenant_rooms(
-        ARRAY(SELECT tenant FROM unnest(mail) UNION SELECT tenant FROM unnest(taken)), moment
+    providers := provider_states(worker, moment);
+    SELECT least(slots, coalesce(sum(least((budget).claim_room, connections)), 0)) INTO most
+    FROM unnest(providers)
+    WHERE NOT is_paused;
+    in_turn := tenants_in_turn(most, worker, providers, moment);
+    -- With the tenants of new mail, so that it never passes their mail that waits.
+    tenants := ARRAY(SELECT unnest(in_turn) UNION SELECT tenant FROM unnest(new_mail));
+    budgets := lock_tenants(tenants, moment);
+    taken := ARRAY(
+        SELECT DISTINCT (tenant, priority, NULL, NULL)::turns FROM turns
+        WHERE tenant = ANY (tenants) AND most > 0 AND has_slots_for(worker, tenant)
     );
-    IF rooms <> '{}' THEN
-        taken := with_limited_tenants(taken, rooms);
-    END IF;
-    IF cardinality(taken) > 0 THEN
-        visits := plan_visits(taken, gates, rooms, most);
-        mail := lane_fronts(visits) || mail;
+    IF taken <> '{}' THEN
+        SELECT * INTO fronts, visited FROM queued_mail(taken, most, worker, providers, budgets, moment);
     END IF;
 
-    mail := still_wanted(mail, worker);
-    permits := share_out(mail, 'claim', gates, rooms, slots, bytes, moment);
-    claims := ARRAY(
-        SELECT (
-            id, tenant, provider, passed_over, probe, seated, at_once,
-            CASE WHEN id IN (SELECT id FROM unnest(streamed)) THEN 'stream' ELSE via END
-        )::permit
-        FROM unnest(permits)
-        WHERE seated
+    line := in_order(
+        ARRAY(
+            SELECT n FROM unnest(still_wanted(fronts || new_mail)) AS n
+            WHERE has_slots_for(worker, tenant)
+        ),
+        'claim', worker, providers, budgets, moment
     );
-    starts := ARRAY(SELECT permit FROM unnest(claims) AS permit WHERE at_once);
-    handouts := start_attempts(starts, worker, token, gates, moment) || lease(
-        ARRAY(SELECT permit FROM unnest(claims) AS permit WHERE NOT at_once), worker, token, moment
-    );
-    IF cardinality(claims) > 0 THEN
-        PERFORM spend(claims, starts, gates, rooms, moment);
-    END IF;
+    chosen := those_that_fit(line, slots);
+    leases := lease_or_start(chosen, streamed, token, worker, providers, budgets, moment);
 
-    IF cardinality(claims) < cardinality(mail) THEN
-        again := again || ARRAY(
-            SELECT id FROM unnest(permits) WHERE NOT seated
-            INTERSECT
-            SELECT id FROM unnest(streamed)
-        );
-        PERFORM park(
-            ARRAY(
-                SELECT n
-                FROM unnest(mail) AS n
-                WHERE n.place = 'new' AND n.id NOT IN (SELECT id FROM unnest(permits))
-            ),
-            moment
+    IF taken <> '{}' THEN
+        PERFORM move_on(
+            taken, visited, fronts || new_mail, ARRAY(SELECT id FROM unnest(chosen)), moment
         );
     END IF;
-    IF cardinality(taken) > 0 THEN
-        PERFORM end_turns(
-            taken,
-            visits,
-            ARRAY(
-                SELECT DISTINCT lane_id
-                FROM unnest(mail)
-                WHERE lane_id IS NOT NULL AND id IN (SELECT id FROM unnest(claims)) IS TRUE
-            ),
-            moment
+    -- New mail that lacks only a slot stays new, which saves a write, unless the stream is behind.
+    IF cardinality(chosen) < cardinality(line) OR cardinality(line) < cardinality(fronts || new_mail)
+    THEN
+        unserved := ARRAY(
+            SELECT id FROM unnest(new_mail) WHERE place = 'new'
+            EXCEPT
+            SELECT id FROM unnest(chosen)
+            EXCEPT
+            SELECT id FROM unnest(line)
+            WHERE cardinality(chosen) = slots AND NOT (worker ->> 'is_behind')::boolean
         );
+        PERFORM put_in_queue(unserved, streamed);
     END IF;
-    IF cardinality(overdue) > 0 THEN
+    IF overdue <> '{}' THEN
         PERFORM tally('recovered', ARRAY(
-            SELECT priority::text
-            FROM unnest(overdue)
-            WHERE id NOT IN (SELECT id FROM unnest(permits) WHERE NOT seated)
+            SELECT priority::text FROM unnest(overdue)
+            WHERE id IN (SELECT id FROM unnest(chosen) UNION ALL SELECT unnest(unserved)) IS TRUE
         ));
     END IF;
 
-    RETURN jsonb_build_object(
-        'handouts', handouts,
-        'again', coalesce(again, '{}'),
-        'missing', coalesce(missing, '{}'),
-        'recovered', cardinality(overdue) > 0,
-        'next_turn', CASE
-            WHEN EXISTS (SELECT FROM lanes) THEN seconds_to_next_turn(gates(worker, moment), moment)
-        END
+    RETURN unsettled_offers(offered, chosen) || jsonb_build_object(
+        'leases', leases,
+        'recovered', overdue <> '{}',
+        'next_claim', seconds_to_next_claim(worker, chosen, in_turn <> '{}', moment)
     );
 END $$;

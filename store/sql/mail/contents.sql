@@ -30,14 +30,14 @@ END;
 
 -- Only small mail comes with its claim. Postgres copies a procedure's answer a dozen times, so the
 -- worker reads the rest with a plain query.
-CREATE FUNCTION small_contents(handouts jsonb) RETURNS text[]
+CREATE FUNCTION small_contents(leases jsonb) RETURNS text[]
 LANGUAGE plpgsql SECURITY DEFINER AS $$
 BEGIN
     RETURN ARRAY(
         SELECT ARRAY[id, envelope, text, html, data, access]
         FROM contents_of(ARRAY(
             SELECT id
-            FROM jsonb_to_recordset(handouts) AS handout (id uuid, size integer)
+            FROM jsonb_to_recordset(leases) AS lease (id uuid, size integer)
             WHERE size <= 8192
         ))
     );

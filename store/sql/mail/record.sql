@@ -1,162 +1,45 @@
--- Recording results, and the retry policy: what follows from each outcome.
+-- Recording results. limits/failures.sql and limits/pauses.sql say what follows from a failure.
 
--- An outcome is one of a provider's six (accepted, transient, throttled, blocked, permanent,
--- unknown), or the worker's own: 'released' (nothing was sent; try again soon), 'deferred' (a
--- service that preparing needs did not answer), 'denied' (the application withdrew access) or
--- 'refused' (a setting forbids this mail).
-CREATE TYPE result AS (
-    id                  uuid,
-    token               uuid,
-    attempt_id          uuid,
-    provider            text,
-    outcome             text,
-    reason              text,
-    provider_message_id text,
-    retry_after_seconds float8,
-    domain_only         boolean,
-    needs_decision      boolean,
-    note                text,
-    size                integer,  -- where the worker found the mail larger than enqueue guessed
-    refused             text[]    -- recipients turned down for good, while the rest were accepted
-);
-
-CREATE FUNCTION costs_an_attempt(outcome text) RETURNS boolean
-LANGUAGE sql IMMUTABLE
-RETURN outcome IN ('transient', 'permanent', 'unknown');
-
-CREATE FUNCTION told_to_wait(result result) RETURNS interval
-LANGUAGE sql IMMUTABLE
-RETURN make_interval(
-    secs => coalesce(result.retry_after_seconds, CASE result.outcome WHEN 'throttled' THEN 1 END)
-);
-
-CREATE FUNCTION retry_delay(result result, n notifications, policy policies, moment timestamptz)
-RETURNS interval
-LANGUAGE sql VOLATILE
-RETURN CASE
-    -- Doubling, with jitter over the upper half, and never sooner than the provider asked.
-    WHEN costs_an_attempt(result.outcome) THEN greatest(
-        told_to_wait(result),
-        (0.5 + random() / 2) * least(
-            policy.max_backoff,
-            policy.backoff * 2 ^ least(n.attempts - n.attempts_at_replay - 1, 20)
-        )
-    )
-    WHEN result.outcome = 'throttled' THEN told_to_wait(result)
-    -- Mail in doubt goes to the front of its lane. Rest it, or it would be every probe.
-    WHEN result.outcome = 'blocked' AND n.in_doubt THEN '2 minutes'
-    -- Mail that is blocked again may itself be the cause, and must not undo every resumption.
-    -- A statement that fails again may always fail.
-    WHEN result.outcome = 'deferred'
-        OR result.reason = 'database_interrupted' AND n.reason = result.reason
-        OR result.outcome = 'blocked' AND (n.reason = result.reason OR n.refused_at IS NOT NULL)
-        THEN (0.5 + random() / 2) * least(greatest((moment - n.created_at) / 10, '1 s'), '1 min')
-    ELSE '0'
-END;
-
--- Requeues mail whose lease holder reports anything but acceptance, then closes what is over.
-CREATE FUNCTION settle_failures(failures result[], moment timestamptz) RETURNS void
+-- Keeps what a worker says about mail that it did not send. Only a change of reason is an event.
+CREATE FUNCTION explain_failures(failures result[], moment timestamptz) RETURNS void
 LANGUAGE plpgsql AS $$
-DECLARE
-    closings closing[];
-    retrying_tenants text[];
-    unused_claims text[];
 BEGIN
-    -- A deferral is explained when it begins, not at every poll.
     INSERT INTO evidence (at, notification_id, event, detail)
-    SELECT
-        moment,
-        n.id,
-        CASE result.outcome WHEN 'denied' THEN 'access.denied' ELSE 'message.deferred' END,
-        jsonb_build_object('reason', result.reason)
+    SELECT moment, n.id, event, jsonb_build_object('reason', result.reason)
     FROM unnest(failures) AS result
     JOIN notifications AS n ON by_key(n.id, result.id)
-    WHERE result.outcome = 'denied'
-        OR result.outcome = 'deferred' AND n.reason IS DISTINCT FROM result.reason;
+    CROSS JOIN LATERAL (
+        SELECT CASE
+            WHEN outcome = 'denied' THEN 'access.denied'
+            WHEN outcome = 'deferred' AND n.reason IS DISTINCT FROM result.reason
+                THEN 'message.deferred'
+            WHEN outcome = 'released' AND result.reason = 'lease_expired' THEN 'lease.expired'
+        END
+    ) AS named (event)
+    WHERE event IS NOT NULL;
 
     UPDATE contents
     SET provider_note = result.note
     FROM unnest(failures) AS result
     WHERE by_key(contents.id, result.id) AND result.note IS NOT NULL;
-
-    WITH requeued AS (
-        UPDATE notifications AS n
-        SET state = 'queued',
-            due_at = moment + retry_delay(result, n, policy, moment),
-            claim_token = NULL,
-            attempt_id = NULL,
-            reason = result.reason,
-            refused_at = coalesce(
-                n.refused_at, CASE WHEN is_ambiguous(result.reason) THEN moment END
-            ),
-            detour = CASE WHEN is_ambiguous(result.reason) THEN detour_for(n) ELSE n.detour END,
-            size = coalesce(result.size, n.size),
-            attempts = n.attempts
-                - (n.attempt_id IS NOT NULL AND NOT costs_an_attempt(result.outcome))::integer,
-            first_counted_at = coalesce(
-                n.first_counted_at,
-                CASE WHEN costs_an_attempt(result.outcome) THEN n.attempt_started_at END
-            ),
-            in_doubt = n.in_doubt OR result.outcome = 'unknown',
-            risk_accepted = n.risk_accepted AND result.outcome <> 'unknown'
-        FROM unnest(failures) AS result, policies AS policy
-        WHERE by_key(n.id, result.id) AND policy.id = n.policy_id
-        RETURNING n.id, n.tenant, result.outcome, result.attempt_id, CASE
-            WHEN result.outcome IN ('denied', 'refused', 'permanent') THEN result.reason
-            WHEN NOT costs_an_attempt(result.outcome) THEN NULL
-            WHEN result.outcome = 'unknown'
-                AND (result.needs_decision OR n.key_expires_at <= n.due_at)
-                THEN 'outcome_unknown'
-            WHEN n.attempts - n.attempts_at_replay >= policy.max_attempts THEN 'attempts_exhausted'
-            WHEN moment - n.first_counted_at >= policy.max_age THEN 'age_exhausted'
-        END AS final_reason
-    )
-    SELECT
-        array_agg((
-            id,
-            CASE outcome WHEN 'denied' THEN 'expired' WHEN 'refused' THEN 'failed'
-                ELSE 'quarantined' END,
-            final_reason,
-            NULL
-        )::closing) FILTER (WHERE final_reason IS NOT NULL),
-        array_agg(tenant) FILTER (WHERE final_reason IS NULL AND costs_an_attempt(outcome)),
-        coalesce(array_agg(tenant) FILTER (WHERE attempt_id IS NULL AND outcome <> 'unknown'), '{}')
-    INTO closings, retrying_tenants, unused_claims
-    FROM requeued;
-
-    PERFORM close_mail(closings);
-    PERFORM tally('retried', retrying_tenants);
-    PERFORM refund_claims(unused_claims, moment);
 END $$;
 
--- Mail that a provider refuses again, while it accepts other mail, is itself the cause. That
--- refusal is settled like a transient failure, so the mail's policy ends it. Returns their IDs.
-CREATE FUNCTION weigh_failures(failures result[], moment timestamptz) RETURNS uuid[]
-LANGUAGE plpgsql AS $$
-DECLARE
-    refused_again uuid[];
-    singled_out uuid[];
-BEGIN
-    SELECT array_agg(n.id), array_agg(n.id) FILTER (WHERE is_singled_out(n, result.domain_only))
-    INTO refused_again, singled_out
-    FROM unnest(failures) AS result
-    JOIN notifications AS n ON by_key(n.id, result.id)
-    WHERE is_ambiguous(result.reason) AND n.refused_at IS NOT NULL;
+-- Puts the beginning or the end of a pause on record, and returns it for the worker's log.
+CREATE FUNCTION report_pause(event text, pause pauses) RETURNS jsonb
+LANGUAGE sql
+BEGIN ATOMIC
+    INSERT INTO providers (name, resumed_at)
+    SELECT (pause).provider, clock() WHERE event = 'provider.resumed'
+    ON CONFLICT (name) DO UPDATE SET resumed_at = excluded.resumed_at;
 
-    PERFORM settle_failures(
-        ARRAY(
-            SELECT CASE
-                WHEN id = ANY (singled_out)
-                    THEN jsonb_populate_record(result, '{"outcome": "transient"}')
-                ELSE result
-            END
-            FROM unnest(failures) AS result
-        ),
-        moment
-    );
-    PERFORM sit_out_next_probe(refused_again);
-    RETURN coalesce(singled_out, '{}');
-END $$;
+    INSERT INTO changes (event, subject, actor, detail)
+    VALUES (event, (pause).provider, 'worker', jsonb_strip_nulls(jsonb_build_object(
+        'reason', (pause).reason,
+        'fingerprint', (pause).fingerprint,
+        'sender_domain', nullif((pause).sender_domain, '')
+    )))
+    RETURNING jsonb_build_object('event', event, 'provider', subject) || detail;
+END;
 
 -- A result that no longer holds the lease is appended as a correction, once, whatever it says.
 CREATE FUNCTION explain_late_results(results result[], moment timestamptz) RETURNS void
@@ -199,7 +82,7 @@ END $$;
 
 -- Safe to repeat. Failures count only under the claim token; acceptance counts from anyone.
 -- Returns the provider pauses that began or ended.
-CREATE FUNCTION record_results(results result[]) RETURNS jsonb[]
+CREATE FUNCTION record_results(worker jsonb, results result[]) RETURNS jsonb[]
 LANGUAGE plpgsql SECURITY DEFINER AS $$
 DECLARE
     moment CONSTANT timestamptz := clock();
@@ -207,18 +90,16 @@ DECLARE
     failures result[];
     acceptances closing[];
     outcomes text[];
-    signs sign[];
-    singled_out uuid[];
+    successes result[];
     partly_refused result[];
+    news jsonb[] := '{}';
 BEGIN
     WITH locked AS MATERIALIZED (
         SELECT result, held.*, held.claim_token IS NOT DISTINCT FROM sorted.token AS holds_lease
         FROM (SELECT * FROM unnest(results) ORDER BY id) AS sorted
         CROSS JOIN LATERAL (SELECT sorted::result) AS typed (result)
         CROSS JOIN LATERAL (
-            SELECT
-                state, claim_token, attempt_id, attempt_started_at,
-                fingerprint, sender_domain, in_doubt
+            SELECT state, claim_token, attempt_id
             FROM notifications
             WHERE id = sorted.id
             FOR NO KEY UPDATE
@@ -239,6 +120,7 @@ BEGIN
             'attempt_id', coalesce(attempt_id, (result).attempt_id),
             'outcome', (result).outcome,
             'reason', (result).reason,
+            'no_request', (result).no_request,
             'provider_message_id', (result).provider_message_id
         ))
         FROM judged
@@ -254,23 +136,11 @@ BEGIN
             WHERE holds_lease AND attempt_id IS NOT NULL
                 OR overtaken AND (result).outcome = 'accepted'
         ),
-        array_agg((
-            (result).id, (result).provider, fingerprint, sender_domain, attempt_started_at,
-            (result).outcome, (result).reason, (result).domain_only, told_to_wait(result)
-        )::sign) FILTER (
-            WHERE (holds_lease OR overtaken AND (result).outcome = 'accepted')
-                AND (result).provider IS NOT NULL AND NOT (result).needs_decision
-                -- The provider may be repeating an error that it stored under this key.
-                AND NOT (in_doubt AND (result).outcome = 'unknown')
-        )
-    INTO partly_refused, late, failures, acceptances, outcomes, signs
+        array_agg(result) FILTER (WHERE (holds_lease OR overtaken) AND (result).outcome = 'accepted')
+    INTO partly_refused, late, failures, acceptances, outcomes, successes
     FROM judged;
 
     PERFORM close_mail(acceptances);
-    IF failures IS NOT NULL THEN
-        singled_out := weigh_failures(failures, moment);
-        signs := ARRAY(SELECT sign FROM unnest(signs) AS sign WHERE id <> ALL (singled_out));
-    END IF;
     IF late IS NOT NULL THEN
         PERFORM explain_late_results(late, moment);
         PERFORM accept_on_proof(id, provider, provider_message_id)
@@ -285,7 +155,21 @@ BEGIN
         ));
     END IF;
     PERFORM tally('finished', outcomes);
-    RETURN heed(signs);
+
+    -- In this order, failures beside an acceptance begin no pause, and those that begin one are free.
+    IF EXISTS (SELECT FROM unnest(failures) WHERE scope <> 'mail') OR successes IS NOT NULL
+        AND EXISTS (SELECT FROM pauses WHERE fingerprint = ANY (fingerprints(worker)))
+    THEN
+        PERFORM lock_providers(worker);
+        PERFORM count_failures(worker, failures, moment);
+        news := end_pauses(successes);
+        news := news || begin_pauses(worker, moment);
+    END IF;
+    IF failures IS NOT NULL THEN
+        PERFORM explain_failures(failures, moment);
+        PERFORM settle_failures(worker, failures, moment);
+    END IF;
+    RETURN news;
 END $$;
 
 -- Proof of acceptance that arrives outside a lease. It never replaces a stored provider ID.
@@ -302,15 +186,28 @@ BEGIN
     WHERE id = notification_id AND state <> 'accepted';
 END $$;
 
--- For a claim whose reply was lost: the worker knows that it sent nothing, so no doubt arises.
-CREATE FUNCTION release_claim(lost_token uuid) RETURNS void
-LANGUAGE plpgsql SECURITY DEFINER AS $$
+-- Records the results of lost leases, and returns how many. A group that fails for its rows is
+-- split, and a mail whose result cannot be stored at all is quarantined without it.
+CREATE FUNCTION record_or_quarantine(worker jsonb, results result[]) RETURNS integer
+LANGUAGE plpgsql AS $$
+DECLARE
+    half CONSTANT integer := cardinality(results) / 2;
 BEGIN
-    PERFORM record_results(ARRAY(
-        SELECT jsonb_populate_record(NULL::result, jsonb_build_object(
-            'id', id, 'token', lost_token, 'outcome', 'released', 'reason', 'database_interrupted'
-        ))
-        FROM notifications
-        WHERE place = 'timer' AND due_at < clock() + '1 hour' AND claim_token = lost_token
-    ));
+    IF cardinality(results) > 0 THEN
+        PERFORM record_results(worker, results);
+    END IF;
+    RETURN cardinality(results);
+EXCEPTION WHEN data_exception OR integrity_constraint_violation OR plpgsql_error THEN
+    IF half > 0 THEN
+        RETURN record_or_quarantine(worker, results[:half])
+            + record_or_quarantine(worker, results[half + 1:]);
+    END IF;
+    BEGIN
+        UPDATE notifications SET in_doubt = in_doubt OR attempt_id IS NOT NULL
+        WHERE id = (results[1]).id;
+        PERFORM close_mail(ARRAY[((results[1]).id, 'quarantined', 'not_recordable', NULL)::closing]);
+        RETURN 1;
+    EXCEPTION WHEN data_exception OR integrity_constraint_violation OR plpgsql_error THEN
+        RETURN 0;  -- It stays an overdue lease, which reports count as late mail.
+    END;
 END $$;

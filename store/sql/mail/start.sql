@@ -10,28 +10,37 @@ LANGUAGE sql STABLE
 RETURN moment + make_interval(secs => (worker -> 'lease_seconds')::float8 + extra_seconds(size));
 
 -- What a worker is told about mail that it now holds. No attempt_id means claimed, not started.
-CREATE TYPE handout AS (
+CREATE TYPE lease AS (
     id            uuid,
     tenant        text,
     attempt_id    uuid,
     provider      text,
-    via           text,
+    waited        boolean,
     template_id   integer,
     size          integer,
-    heavy_bytes   integer,
+    lost_leases   smallint,
     extra_seconds float8
 );
 
--- The caller has checked the mail and spends the budgets. A null token keeps the one it has.
+CREATE FUNCTION lease_of(n notifications, waited boolean) RETURNS lease
+LANGUAGE sql STABLE
+RETURN ROW(
+    n.id, n.tenant, n.attempt_id, CASE WHEN n.attempt_id IS NOT NULL THEN n.provider END, waited,
+    n.template_id, n.size, n.lost_leases, extra_seconds(n.size)
+)::lease;
+
+-- The one place where attempts start. The caller has checked the mail, and charges the budgets.
+-- A null token keeps the one that the mail has.
 CREATE FUNCTION start_attempts(
-    permits permit[], worker jsonb, token uuid, gates gate[], moment timestamptz
-) RETURNS handout[]
+    chosen candidate[], streamed uuid[], token uuid, worker jsonb, moment timestamptz
+) RETURNS lease[]
 LANGUAGE plpgsql AS $$
 DECLARE
-    handouts handout[];
+    leases lease[];
+    arrivals text[];
     passed_over_providers text[];
 BEGIN
-    IF cardinality(permits) = 0 THEN
+    IF cardinality(chosen) = 0 THEN
         RETURN '{}';
     END IF;
     -- A start that a crash forgot would leave no doubt, and the mail could go out again.
@@ -39,33 +48,32 @@ BEGIN
         SET LOCAL synchronous_commit = on;
     END IF;
 
-    WITH started AS (
+    WITH own AS MATERIALIZED (SELECT * FROM providers_of(worker)),
+    started AS (
         UPDATE notifications AS n
         SET state = 'attempting',
-            place = 'timer',
+            place = 'lease',
             due_at = lease_end(worker, n.size, moment),
-            lane_id = NULL,
+            queue_id = NULL,
             claim_token = coalesce(token, n.claim_token),
+            via = coalesce(n.via, arrival(n.id IN (SELECT unnest(streamed)))),
             attempt_id = gen_random_uuid(),
             attempt_started_at = moment,
             attempts = n.attempts + 1,
-            provider = gate.provider,
-            fingerprint = gate.fingerprint,
+            provider = own.name,
+            fingerprint = own.fingerprint,
             first_started_at = coalesce(n.first_started_at, moment),
             -- After a restore, the window may have begun with an attempt that is not on record.
             key_expires_at = least(
-                coalesce(n.first_started_at, moment) + gate.key_window,
+                coalesce(n.first_started_at, moment) + own.key_window,
                 CASE WHEN n.in_doubt THEN n.key_expires_at END
             )
-        FROM unnest(permits) AS permit
-        JOIN unnest(gates) AS gate USING (provider)
-        WHERE by_key(n.id, permit.id)
+        FROM unnest(chosen) AS one
+        JOIN own ON own.name = one.provider
+        WHERE by_key(n.id, one.id)
         RETURNING
-            n.id, n.tenant, n.attempt_id, n.attempts, n.provider, n.fingerprint, n.size, permit.via,
-            CASE
-                WHEN n.detour IS NULL OR n.in_doubt THEN permit.passed_over
-                ELSE nullif(first_choice(n.route, n.tenant), n.provider)
-            END AS passed_over
+            n.id, n.attempt_id, n.attempts, n.provider, n.fingerprint, n.via,
+            one.waited, one.passed_over, lease_of(n, one.waited) AS lease
     ),
     explained AS (
         INSERT INTO evidence (at, notification_id, event, detail)
@@ -76,29 +84,173 @@ BEGIN
         WHERE passed_over IS NOT NULL
         UNION ALL
         SELECT moment, id, 'attempt.started', jsonb_build_object(
-            'attempt_id', attempt_id, 'number', attempts, 'via', via,
+            'attempt_id', attempt_id, 'number', attempts, 'via', via, 'waited', waited,
             'provider', provider, 'fingerprint', fingerprint
         )
         FROM started
-    ),
-    probed AS (
-        UPDATE provider_troubles AS trouble
-        SET probe_at = next_probe_at(trouble.paused_at, moment)
-        FROM unnest(permits) AS permit
-        JOIN unnest(gates) AS gate USING (provider)
-        WHERE permit.probe IS NOT NULL
-            AND (trouble.fingerprint, trouble.sender_domain) = (gate.fingerprint, permit.probe)
     )
     SELECT
-        array_agg((
-            id, tenant, attempt_id, provider, via, NULL,
-            size, heavy_bytes(size), extra_seconds(size)
-        )::handout),
+        array_agg(lease),
+        array_agg(via),
         array_agg(passed_over) FILTER (WHERE passed_over IS NOT NULL)
-    INTO handouts, passed_over_providers
+    INTO leases, arrivals, passed_over_providers
     FROM started;
 
-    PERFORM tally('failover', passed_over_providers);
-    PERFORM tally('started', ARRAY(SELECT via FROM unnest(permits)));
-    RETURN handouts;
+    PERFORM note_probe(n, one.probe, moment)
+    FROM unnest(chosen) AS one
+    JOIN notifications AS n ON by_key(n.id, one.id)
+    WHERE one.probe IS NOT NULL;
+    PERFORM tally('failover', passed_over_providers), tally('started', arrivals);
+    RETURN leases;
+END $$;
+
+-- The end of a claim. Plain mail starts at once, and the rest is leased for preparing. So is mail
+-- with a suppressed recipient, and all mail of a worker whose last claim failed for its rows.
+CREATE FUNCTION lease_or_start(
+    chosen candidate[], streamed uuid[], token uuid, worker jsonb, providers provider_state[],
+    budgets jsonb, moment timestamptz
+) RETURNS jsonb
+LANGUAGE plpgsql AS $$
+DECLARE
+    plain candidate[];
+    others candidate[];
+    leases lease[];
+BEGIN
+    SELECT
+        coalesce(array_agg(one) FILTER (WHERE at_once), '{}'),
+        array_agg(one) FILTER (WHERE NOT at_once)
+    INTO plain, others
+    FROM unnest(chosen) AS one,
+        LATERAL (SELECT is_plain AND (worker ->> 'starts_at_once')::boolean) AS judged (at_once);
+
+    IF others IS NOT NULL THEN
+        WITH leased AS (
+            UPDATE notifications AS n
+            SET state = 'attempting',
+                place = 'lease',
+                due_at = lease_end(worker, n.size, moment),
+                queue_id = NULL,
+                claim_token = token,
+                via = coalesce(n.via, arrival(n.id IN (SELECT unnest(streamed))))
+            FROM unnest(others) AS one
+            WHERE by_key(n.id, one.id)
+            RETURNING lease_of(n, one.waited) AS lease
+        )
+        SELECT array_agg(lease) INTO leases FROM leased;
+    END IF;
+
+    leases := start_attempts(plain, streamed, token, worker, moment) || leases;
+    PERFORM charge_all(plain, plain || others, others, '{}', providers, budgets, moment);
+    RETURN to_jsonb(leases);
+END $$;
+
+-- Charges each meter for its part of these four lists, which `charge` explains.
+CREATE FUNCTION charge_all(
+    started candidate[], claimed candidate[], leased candidate[], waiting candidate[],
+    providers provider_state[], budgets jsonb, moment timestamptz
+) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM charge(
+        budget,
+        count(*) FILTER (WHERE list = 'started'),
+        count(*) FILTER (WHERE list = 'claimed'),
+        count(*) FILTER (WHERE list = 'leased'),
+        count(*) FILTER (WHERE list = 'waiting'),
+        moment
+    )
+    FROM (
+        SELECT 'started', tenant, provider FROM unnest(started)
+        UNION ALL
+        SELECT 'claimed', tenant, provider FROM unnest(claimed)
+        UNION ALL
+        SELECT 'leased', tenant, provider FROM unnest(leased)
+        UNION ALL
+        SELECT 'waiting', tenant, provider FROM unnest(waiting)
+    ) AS mail (list, tenant, provider), LATERAL (
+        SELECT budget FROM unnest(providers) WHERE name = mail.provider
+        UNION ALL
+        SELECT jsonb_populate_record(NULL::budget, budgets -> tenant)
+        WHERE budgets -> tenant <> '{}'
+    ) AS charged
+    GROUP BY budget;
+END $$;
+
+-- Starts mail that was claimed earlier, once a worker has prepared it. recipients.sql describes
+-- `prepared`. Returns the attempts that `started`, the addresses that are `withheld` from them, the
+-- IDs that are `waiting` a moment for budget, and the reasons of mail that was `closed` instead.
+CREATE FUNCTION start_prepared(worker jsonb, prepared jsonb) RETURNS jsonb
+LANGUAGE plpgsql SECURITY DEFINER AS $$
+DECLARE
+    ids CONSTANT uuid[] := ARRAY(SELECT jsonb_object_keys(prepared)::uuid);
+    mail notifications[];
+    moment timestamptz;
+    providers provider_state[];
+    budgets jsonb;
+    refused uuid[];
+    withheld jsonb;
+    line candidate[];
+    chosen candidate[];
+    waiting candidate[];
+    leases lease[];
+    closed notifications[];
+BEGIN
+    PERFORM require_own_release(worker), require_joined(worker);
+    mail := ARRAY(
+        SELECT n
+        FROM notifications AS n
+        WHERE id = ANY (ids)
+            AND claim_token = (prepared -> id::text ->> 'token')::uuid
+            AND attempt_id IS NULL
+        ORDER BY id
+        FOR NO KEY UPDATE
+    );
+    PERFORM index_exact_addresses(mail, prepared);
+
+    PERFORM lock_providers(worker);
+    moment := clock();
+    providers := provider_states(worker, moment);
+    budgets := lock_tenants(ARRAY(SELECT tenant FROM unnest(mail)), moment);
+    mail := still_wanted(ARRAY(SELECT n FROM unnest(mail) AS n WHERE due_at > moment));
+    mail := without_needless_copies(mail);
+    SELECT * INTO refused, withheld FROM apply_suppressions(mail, prepared);
+    mail := ARRAY(SELECT n FROM unnest(mail) AS n WHERE id <> ALL (refused));
+
+    line := in_order(mail, 'start', worker, providers, budgets, moment);
+    chosen := those_that_fit(line, cardinality(line));
+    waiting := ARRAY(
+        SELECT one FROM unnest(line) AS one WHERE id NOT IN (SELECT id FROM unnest(chosen))
+    );
+    refused := close_over_limit(
+        ARRAY(
+            SELECT n
+            FROM unnest(mail) AS n
+            WHERE first_started_at IS NULL AND id IN (SELECT id FROM unnest(chosen)) IS TRUE
+        ),
+        prepared, withheld, moment
+    );
+    chosen := ARRAY(
+        SELECT (
+            id, tenant, provider, passed_over, probe,
+            prepared -> id::text -> 'waited', is_plain, needs
+        )::candidate
+        FROM unnest(chosen)
+        WHERE id <> ALL (refused)
+    );
+
+    PERFORM settle_contents(chosen, prepared, withheld, moment);
+    leases := start_attempts(chosen, '{}', NULL, worker, moment);
+    PERFORM charge_all(chosen, '{}', '{}', waiting, providers, budgets, moment);
+    IF cardinality(chosen || waiting) < cardinality(ids) THEN
+        closed := ARRAY(
+            SELECT n FROM notifications AS n WHERE id = ANY (ids) AND place::text IS NULL
+        );
+        PERFORM give_back(worker, ARRAY(SELECT tenant FROM unnest(closed)), '{}', moment);
+    END IF;
+    RETURN jsonb_build_object(
+        'started', leases,
+        'withheld', withheld,
+        'waiting', ARRAY(SELECT id FROM unnest(mail) WHERE id <> ALL (refused)),
+        'closed', (SELECT jsonb_object_agg(id, coalesce(reason, state::text)) FROM unnest(closed))
+    );
 END $$;

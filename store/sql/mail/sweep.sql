@@ -1,95 +1,25 @@
 -- What time and cancellations bring about, whether or not any mail can be sent.
 -- Each step takes a bounded batch and skips locked rows, so all workers run it at once.
 
--- The timer queue after this one, going round.
-CREATE FUNCTION next_timer_queue(after integer) RETURNS integer
-LANGUAGE plpgsql STRICT AS $$
-DECLARE
-    start bigint;
-    found_queue integer;
-BEGIN
-    FOREACH start IN ARRAY ARRAY[after, -2147483649] LOOP
-        SELECT timer_queue(tenant, policy_id) INTO found_queue
-        FROM notifications
-        WHERE state = 'queued' AND place NOT IN ('new', 'lane')
-            AND timer_queue(tenant, policy_id) > start
-        ORDER BY timer_queue(tenant, policy_id)
-        LIMIT 1;
-        EXIT WHEN FOUND;
-    END LOOP;
-    RETURN found_queue;
-END $$;
-
--- Locks the mail whose timers ran out first. When that is more than a batch, it adds a little from
--- each tenant and policy, so that a million mails due at nine o'clock hold up nobody else's.
-CREATE FUNCTION due_mail(batch integer, moment timestamptz) RETURNS notifications[]
+-- A lease that ran out is a result like any other: unknown if its attempt had started.
+CREATE FUNCTION sweep_leases(worker jsonb, batch integer, moment timestamptz) RETURNS integer
 LANGUAGE plpgsql AS $$
 DECLARE
-    oldest CONSTANT notifications[] := ARRAY(
-        SELECT n
+    lost CONSTANT result[] := ARRAY(
+        SELECT own_result(
+            n, CASE WHEN attempt_id IS NULL THEN 'released' ELSE 'unknown' END, 'lease_expired'
+        )
         FROM notifications AS n
-        WHERE place = 'timer' AND due_at <= moment
+        WHERE place = 'lease' AND due_at <= moment
         ORDER BY due_at
         LIMIT batch
         FOR NO KEY UPDATE SKIP LOCKED
     );
 BEGIN
-    IF cardinality(oldest) < batch THEN
-        RETURN oldest;
-    END IF;
-
-    RETURN oldest || ARRAY(
-        WITH RECURSIVE round (queue) AS (
-            SELECT next_timer_queue((floor(random() * 4294967295) - 2147483648)::integer)
-            UNION
-            SELECT next_timer_queue(queue) FROM round
-        )
-        SELECT front.n
-        FROM (SELECT queue FROM round LIMIT 256) AS visited, LATERAL (
-            SELECT n
-            FROM notifications AS n
-            WHERE state = 'queued' AND place NOT IN ('new', 'lane')
-                AND timer_queue(tenant, policy_id) = visited.queue
-                AND due_at <= moment
-                AND id NOT IN (SELECT id FROM unnest(oldest))
-            ORDER BY due_at
-            LIMIT 50
-            FOR NO KEY UPDATE SKIP LOCKED
-        ) AS front
-        LIMIT batch
-    );
+    RETURN record_or_quarantine(worker, lost);
 END $$;
 
--- A lease that ran out is a result like any other: unknown if its attempt had started.
--- Everything else that fell due joins its lane.
-CREATE FUNCTION sweep_timers(worker jsonb, batch integer, moment timestamptz) RETURNS integer
-LANGUAGE plpgsql AS $$
-DECLARE
-    due CONSTANT notifications[] := due_mail(batch, moment);
-BEGIN
-    IF cardinality(due) = 0 THEN
-        RETURN 0;
-    END IF;
-
-    PERFORM record_results(ARRAY(
-        SELECT jsonb_populate_record(NULL::result, jsonb_build_object(
-            'id', id,
-            'token', claim_token,
-            'outcome', CASE WHEN attempt_id IS NULL THEN 'released' ELSE 'unknown' END,
-            'reason', 'lease_expired'
-        ))
-        FROM unnest(due)
-        WHERE state = 'attempting'
-    ));
-
-    PERFORM lock_budgets();
-    PERFORM park(
-        still_wanted(ARRAY(SELECT n FROM unnest(due) AS n WHERE state = 'queued'), worker), moment
-    );
-    RETURN cardinality(due);
-END $$;
-
-CREATE FUNCTION sweep_deadlines(worker jsonb, batch integer, moment timestamptz) RETURNS integer
+CREATE FUNCTION sweep_deadlines(batch integer, moment timestamptz) RETURNS integer
 LANGUAGE plpgsql AS $$
 DECLARE
     overtaken CONSTANT notifications[] := ARRAY(
@@ -104,9 +34,43 @@ DECLARE
     );
 BEGIN
     IF cardinality(overtaken) > 0 THEN
-        PERFORM still_wanted(overtaken, worker);
+        PERFORM still_wanted(overtaken);
     END IF;
     RETURN cardinality(overtaken);
+END $$;
+
+-- Mail in doubt can only go where it may be already. It ends once no worker at all can reach there.
+CREATE FUNCTION sweep_stranded(batch integer, moment timestamptz) RETURNS integer
+LANGUAGE plpgsql AS $$
+DECLARE
+    stranded CONSTANT queues[] := ARRAY(
+        SELECT DISTINCT ON (id) queues
+        FROM queues
+        WHERE bound_to IS NOT NULL AND due_at <= moment AND bound_to NOT IN (
+            SELECT unnest(ARRAY[own.name, own.fingerprint])
+            FROM live_workers(moment) AS worker, providers_of(to_jsonb(worker)) AS own
+        )
+    );
+    closings closing[];
+BEGIN
+    IF cardinality(stranded) = 0 THEN
+        RETURN 0;
+    END IF;
+    closings := ARRAY(
+        SELECT (
+            id,
+            'quarantined',
+            CASE WHEN risk_accepted THEN 'provider_removed' ELSE 'outcome_unknown' END,
+            NULL
+        )::closing
+        FROM notifications
+        WHERE place = 'queue' AND queue_id = ANY (ARRAY(SELECT id FROM unnest(stranded)))
+        LIMIT batch
+        FOR NO KEY UPDATE SKIP LOCKED
+    );
+    PERFORM close_mail(closings);
+    PERFORM refresh_queues(stranded, '{}', moment);
+    RETURN cardinality(closings);
 END $$;
 
 -- The mail that a cancellation of this notification or group still has to close.
@@ -152,56 +116,72 @@ BEGIN
     RETURN handled;
 END $$;
 
-CREATE FUNCTION report_for_duty(worker jsonb, moment timestamptz) RETURNS void
+-- Forgets what is over, and whatever a clock that has since been put right dated in the future.
+CREATE FUNCTION tidy_up(moment timestamptz) RETURNS void
 LANGUAGE plpgsql AS $$
+DECLARE
+    future CONSTANT timestamptz := moment + '1 second';
 BEGIN
-    IF EXISTS (
-        SELECT FROM workers WHERE name = worker ->> 'name' AND swept_at > moment - '2 s'::interval
-    ) THEN
-        RETURN;
-    END IF;
-
-    INSERT INTO workers VALUES (worker ->> 'name', moment, fingerprints(worker))
-    ON CONFLICT (name) DO UPDATE SET swept_at = moment, fingerprints = excluded.fingerprints;
-
     -- Late, since a worker that comes back and misses its row takes that for a loss of commits.
     DELETE FROM workers
     WHERE name IN (
         SELECT name FROM workers WHERE swept_at < moment - '7 days'::interval FOR UPDATE SKIP LOCKED
     );
-    -- No mail has needed a probe for a while, so the next one may as well find out afresh.
-    DELETE FROM provider_troubles
+    DELETE FROM abandoned_claims
+    WHERE token IN (
+        SELECT token FROM abandoned_claims WHERE at < moment - '1 day'::interval
+        FOR UPDATE SKIP LOCKED
+    );
+    -- Where the mail that failed is gone, the next one may as well find out afresh.
+    DELETE FROM pauses
     WHERE ctid = ANY (ARRAY(
         SELECT ctid
-        FROM provider_troubles
-        WHERE greatest(failed_at, probe_at) < moment - '10 minutes'::interval
+        FROM pauses
+        WHERE failed_at > future OR failed_at < moment - '10 minutes'::interval AND NOT EXISTS (
+            SELECT FROM notifications AS n
+            WHERE n.fingerprint = pauses.fingerprint
+                AND n.failed_at IS NOT NULL
+                AND n.state IN ('queued', 'attempting')
+                AND pauses.sender_domain IN ('', n.sender_domain)
+        )
         FOR UPDATE SKIP LOCKED
     ));
+    PERFORM refresh_queues(
+        ARRAY(SELECT queues FROM queues WHERE served_at > future),
+        ARRAY(
+            SELECT turn FROM turns AS turn
+            WHERE served_at > future OR due_at < moment - '1 minute'::interval AND NOT EXISTS (
+                SELECT FROM queues WHERE (tenant, priority) = (turn.tenant, turn.priority)
+            )
+        ),
+        moment
+    );
 END $$;
 
--- Returns whether a step filled its batch (`more`), and what a claim would find now.
+-- Returns whether a step filled its batch (`more`), and what the worker should do now.
 CREATE FUNCTION sweep(worker jsonb) RETURNS jsonb
 LANGUAGE plpgsql SECURITY DEFINER AS $$
 DECLARE
     batch CONSTANT integer := 500;
     moment CONSTANT timestamptz := clock();
-    -- First, because it can be slow, and sweep_timers() keeps the budget lock until the commit.
-    overdue CONSTANT boolean := EXISTS (SELECT FROM tenants_overdue(worker));
+    overdue CONSTANT boolean := EXISTS (SELECT FROM tenants_overdue(worker, moment));
     scan_seconds CONSTANT float8 := date_part('epoch', clock() - moment);
     most integer;
 BEGIN
     PERFORM require_own_release(worker), require_joined(worker);
     most := sweep_setback(worker, batch, moment);
-    most := greatest(most, sweep_cancellations(batch), sweep_deadlines(worker, batch, moment));
-    most := greatest(most, sweep_timers(worker, batch, moment));
-    PERFORM report_for_duty(worker, moment);
+    most := greatest(most, sweep_cancellations(batch), sweep_deadlines(batch, moment));
+    most := greatest(most, sweep_leases(worker, batch, moment));
+    IF report_for_duty(worker, moment) THEN
+        PERFORM tidy_up(moment);
+    END IF;
+    most := greatest(most, sweep_stranded(batch, moment));
     RETURN jsonb_build_object(
         'sighting', sighting(),
         'more', most >= batch,
         'overdue', overdue,
         'scan_seconds', scan_seconds,
-        'next_turn', CASE
-            WHEN EXISTS (SELECT FROM lanes) THEN seconds_to_next_turn(gates(worker, moment), moment)
-        END
+        'next_claim', date_part('epoch', first_turn_after('-infinity') - moment),
+        'checks', take_checks(worker, moment)
     );
 END $$;

@@ -72,9 +72,8 @@ DECLARE
     moment CONSTANT timestamptz := clock();
     last_seen_before CONSTANT timestamptz := worker ->> 'seen_before';
     lost_since CONSTANT timestamptz := worker ->> 'lost_since';
-    gates CONSTANT gate[] := gates(worker, moment);
     lost result;
-    gate gate;
+    used record;
     n notifications;
     gone uuid[] := '{}';
 BEGIN
@@ -92,12 +91,12 @@ BEGIN
                 AND detail ->> 'attempt_id' = result.attempt_id::text
         )
     LOOP
-        SELECT * INTO gate FROM unnest(gates) WHERE provider = lost.provider;
+        SELECT * INTO used FROM providers_of(worker) WHERE name = lost.provider;
         SELECT * INTO n FROM notifications WHERE id = lost.id;
         IF NOT FOUND OR n.born_in = database_identity() AND n.created_at > last_seen_before THEN
             gone := gone || lost.id;
             INSERT INTO forgotten_mail
-            VALUES (lost.id, gate.provider, gate.fingerprint, lost_since + gate.key_window)
+            VALUES (lost.id, used.name, used.fingerprint, lost_since + used.key_window)
             ON CONFLICT DO NOTHING;
             CONTINUE;
         END IF;
@@ -105,7 +104,7 @@ BEGIN
         INSERT INTO evidence (at, notification_id, event, detail)
         VALUES (moment, n.id, 'attempt.started', jsonb_build_object(
             'attempt_id', lost.attempt_id, 'number', n.attempts + 1, 'via', 'recall',
-            'provider', gate.provider, 'fingerprint', gate.fingerprint
+            'provider', used.name, 'fingerprint', used.fingerprint
         ));
         UPDATE notifications
         SET attempts = attempts + 1, first_started_at = coalesce(first_started_at, created_at)
@@ -113,7 +112,7 @@ BEGIN
         -- An acceptance settles this doubt in the same transaction.
         PERFORM put_in_doubt(
             ARRAY[(
-                n.id, gate.provider, gate.fingerprint, n.created_at + gate.key_window, NULL
+                n.id, used.name, used.fingerprint, n.created_at + used.key_window, NULL
             )::suspicion],
             'worker'
         );
@@ -130,7 +129,7 @@ BEGIN
     IF (worker -> 'recalling')::boolean THEN
         results := recall_attempts(worker, results);
     END IF;
-    news := record_results(results);
+    news := record_results(worker, results);
     UPDATE workers SET recorded = number WHERE name = worker ->> 'name';
     RETURN news;
 END $$;

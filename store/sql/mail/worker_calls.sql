@@ -17,7 +17,6 @@ CREATE PROCEDURE worker_claim(
     offered uuid[],
     recover boolean,
     slots integer,
-    bytes bigint,
     OUT claim jsonb,
     OUT contents text[]
 )
@@ -25,11 +24,11 @@ LANGUAGE plpgsql AS $$
 BEGIN
     COMMIT;
     SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
-    claim := sendonce.claim(worker, token, offered, recover, slots, bytes);
+    claim := sendonce.claim(worker, token, offered, recover, slots);
     COMMIT;
     -- Even a read, if serializable, can abort an application's transaction that enqueues.
     SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
-    contents := sendonce.small_contents(claim -> 'handouts');
+    contents := sendonce.small_contents(claim -> 'leases');
 END $$;
 
 CREATE PROCEDURE worker_start(worker jsonb, prepared jsonb, OUT answer jsonb)
@@ -54,12 +53,23 @@ BEGIN
     COMMIT;
 END $$;
 
-CREATE PROCEDURE worker_release(token uuid)
+CREATE PROCEDURE worker_release(worker jsonb, token uuid)
 LANGUAGE plpgsql AS $$
 BEGIN
     COMMIT;
     SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
-    PERFORM sendonce.release_claim(token);
+    PERFORM sendonce.release_claim(worker, token);
+END $$;
+
+CREATE PROCEDURE worker_check(worker jsonb, result json, OUT answer jsonb)
+LANGUAGE plpgsql AS $$
+BEGIN
+    COMMIT;
+    SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+    answer := to_jsonb(
+        sendonce.record_check(worker, json_populate_record(NULL::sendonce.result, result))
+    );
+    COMMIT;
 END $$;
 
 CREATE PROCEDURE worker_sweep(worker jsonb, OUT answer jsonb)

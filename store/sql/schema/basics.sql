@@ -12,11 +12,6 @@ CREATE OR REPLACE FUNCTION deadline(
 LANGUAGE sql IMMUTABLE
 RETURN least(expires_at, CASE WHEN in_doubt AND NOT risk_accepted THEN key_expires_at END);
 
--- One number for each tenant and policy, more or less.
-CREATE OR REPLACE FUNCTION timer_queue(tenant text, policy_id integer) RETURNS integer
-LANGUAGE sql IMMUTABLE
-RETURN hashtext(tenant) # policy_id;
-
 -- Changes when a replica is promoted, or a backup is restored. It is stored with each mail, so
 -- it can never be worked out in another way.
 CREATE OR REPLACE FUNCTION database_identity() RETURNS integer

@@ -19,8 +19,29 @@ RETURN (
 CREATE FUNCTION has_live_leases() RETURNS boolean
 LANGUAGE sql SET enable_seqscan = off
 RETURN EXISTS (
-    SELECT FROM notifications WHERE place = 'timer' AND due_at > clock() AND state = 'attempting'
+    SELECT FROM notifications WHERE place = 'lease' AND due_at > clock() AND state = 'attempting'
 );
+
+-- Queues hold nothing that their mail does not say, so each release sorts waiting mail its own way.
+-- This runs once enqueues go on again, since there may be much of it.
+CREATE FUNCTION sort_waiting_mail() RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER AS $$
+DECLARE
+    ids uuid[];
+BEGIN
+    FOR ids IN
+        SELECT array_agg(id)
+        FROM (
+            SELECT id FROM notifications AS n
+            WHERE place = 'queue' AND queue_id <> (with_id(queue_of(n))).id
+            UNION ALL
+            SELECT id FROM notifications WHERE place = 'lease' AND state::text = 'queued'
+        ) AS unsorted
+        GROUP BY get_byte(uuid_send(id), 0)
+    LOOP
+        PERFORM put_in_queue(ids);
+    END LOOP;
+END $$;
 
 -- False while an upgrade waits for the sends in flight. It waits for this transaction too.
 CREATE FUNCTION may_claim() RETURNS boolean

@@ -10,11 +10,11 @@ CREATE TYPE state AS ENUM (
     'failed'        -- given up
 );
 
--- Where open mail waits. Each place has an index of its own, so no scan passes over another's.
+-- Where open mail is. Each has an index of its own, so no scan passes over another's mail.
 CREATE TYPE place AS ENUM (
     'new',    -- no worker has seen it; the stream should bring it
-    'timer',  -- until due_at: a scheduled time, a backoff or the end of a lease
-    'lane'    -- due, and waiting for its turn at a budget
+    'lease',  -- with a worker, until due_at
+    'queue'   -- in the queue `queue_id`, and due at due_at
 );
 
 -- Outlives everything else, so that a key deduplicates for good. It holds no key text.
@@ -39,18 +39,18 @@ CREATE TABLE notifications (
     state               state NOT NULL DEFAULT 'queued',
     place               place DEFAULT 'new',
     due_at              timestamptz,        -- for new mail, its creation
-    lane_id             bigint,
+    queue_id            bigint,
     claim_token         uuid,
     attempt_id          uuid,               -- set while a started attempt has no result
     attempt_started_at  timestamptz,
     closed_at           timestamptz,
 
-    attempts            integer NOT NULL DEFAULT 0,  -- throttled and blocked ones do not count
+    attempts            integer NOT NULL DEFAULT 0,  -- those that count against it
     attempts_at_replay  integer NOT NULL DEFAULT 0,
     first_counted_at    timestamptz,        -- the policy's maximum age runs from here
     first_started_at    timestamptz,        -- the provider's key window runs from here
     key_expires_at      timestamptz,
-    refused_at          timestamptz,        -- its first refusal that may be about it alone
+    failed_at           timestamptz,        -- when it counted against a provider, as it does once
     in_doubt            boolean NOT NULL DEFAULT false,
     -- An operator took the risk of the present doubt. A new unknown outcome withdraws it.
     risk_accepted       boolean NOT NULL DEFAULT false,
@@ -59,7 +59,6 @@ CREATE TABLE notifications (
     sender_domain       text NOT NULL,
     recipient_hashes    uuid[] NOT NULL,
     route               text[],             -- its policy's
-    detour              text[],             -- its route, with the provider that refused it last
     correlation_id      text,
     reason              text,
     provider            text,
@@ -67,6 +66,10 @@ CREATE TABLE notifications (
     provider_message_id text,
     delivery            text,
     born_in             integer,            -- the database_identity() at its enqueue
+    via                 text,               -- how it first reached a worker: 'stream' or 'sweep'
+    refused_by          text,               -- the provider that it should leave, if it can
+    turned_away         smallint NOT NULL DEFAULT 0,
+    lost_leases         smallint NOT NULL DEFAULT 0,  -- in a row
 
     CONSTRAINT open_mail_has_a_place CHECK (
         (state IN ('queued', 'attempting')) = (place IS NOT NULL AND due_at IS NOT NULL)
@@ -83,18 +86,15 @@ CREATE TABLE notifications (
 -- By a hash of the tenant, so that the sweep can begin its round at a random one.
 CREATE INDEX notifications_new ON notifications (priority, hashtext(tenant), due_at)
     WHERE place = 'new';
-CREATE INDEX notifications_on_timer ON notifications (due_at) WHERE place = 'timer';
--- The same, without leases. It is spelt so that no query can use one index for the other.
-CREATE INDEX notifications_by_timer_queue ON notifications (timer_queue(tenant, policy_id), due_at)
-    WHERE state = 'queued' AND place NOT IN ('new', 'lane');
-CREATE INDEX notifications_in_lane ON notifications (lane_id, due_at) WHERE place = 'lane';
+CREATE INDEX notifications_leased ON notifications (due_at) WHERE place = 'lease';
+CREATE INDEX notifications_in_queue ON notifications (queue_id, due_at) WHERE place = 'queue';
 CREATE INDEX notifications_by_deadline
     ON notifications (deadline(expires_at, in_doubt, risk_accepted, key_expires_at))
     WHERE state = 'queued' AND (expires_at IS NOT NULL OR in_doubt);
 CREATE INDEX notifications_closed ON notifications (state, closed_at) WHERE closed_at IS NOT NULL;
 CREATE INDEX notifications_in_group ON notifications (group_id, state) WHERE group_id IS NOT NULL;
-CREATE INDEX notifications_refused ON notifications (fingerprint)
-    WHERE refused_at IS NOT NULL AND state IN ('queued', 'attempting');
+CREATE INDEX notifications_failed ON notifications (fingerprint)
+    WHERE failed_at IS NOT NULL AND state IN ('queued', 'attempting');
 
 -- Finds mail by a keyed hash of its recipient, for as long as its evidence is kept.
 CREATE TABLE recipients (

@@ -1,72 +1,82 @@
 -- Where budgets stand, and who waits for them.
 
--- A budget has two token buckets. A claim draws on one and a start on the other, so mail that is
--- slow to prepare keeps its turn, and still cannot bunch up on the wire.
-CREATE TABLE tenant_meters (
-    tenant        text PRIMARY KEY,
-    claim_tokens  float8 NOT NULL,
-    start_tokens  float8 NOT NULL,
-    counted_at    timestamptz NOT NULL,
-    started_today bigint NOT NULL  -- on the UTC day of counted_at
-) WITH (fillfactor = 50);
+-- A token bucket: 'tenant NAME' or 'provider NAME'. Until its first use it is full.
+CREATE TABLE meters (
+    name           text PRIMARY KEY,
+    tokens         float8,
+    counted_at     timestamptz,
+    reserved_until timestamptz,                -- no claim before this
+    started_today  bigint NOT NULL DEFAULT 0,  -- on the UTC day of counted_at
+    claimed        bigint NOT NULL DEFAULT 0   -- ever
+) WITH (fillfactor = 30);
+
+-- Mail that waits for the same things. limits/queues.sql says why no row is unique.
+CREATE TABLE queues (
+    id            bigint,
+    tenant        text NOT NULL,
+    priority      priority NOT NULL,
+    sender_domain text NOT NULL,
+    route         text[],  -- null for its tenant's
+    bound_to      text,    -- in doubt: the only fingerprint, or after a replay provider, it may use
+    refused_by    text,
+    has_failed    boolean NOT NULL,
+    is_large      boolean NOT NULL,
+    lost_leases   integer NOT NULL,
+    served_at     timestamptz,
+    due_at        timestamptz  -- when its first mail is due, or it was last served if that is later
+);
+
+CREATE INDEX queues_by_id ON queues (id);
+CREATE INDEX queues_in_line ON queues (tenant, priority, due_at);
+CREATE INDEX queues_in_doubt ON queues (due_at) WHERE bound_to IS NOT NULL;
+ALTER TABLE queues REPLICA IDENTITY FULL;
+
+-- A tenant's place in line, for as long as it has a queue of this priority.
+CREATE TABLE turns (
+    tenant    text NOT NULL,
+    priority  priority NOT NULL,
+    served_at timestamptz,
+    due_at    timestamptz  -- when its first queue is due and it has budget
+);
+
+CREATE INDEX turns_by_tenant ON turns (tenant, priority);
+CREATE INDEX turns_in_line ON turns (priority, due_at);
+ALTER TABLE turns REPLICA IDENTITY FULL;
+
+-- Failures with no acceptance since: of a credential, of one sender domain there, or of one
+-- worker's connections to it. They hold mail from `paused_at` on.
+CREATE TABLE pauses (
+    fingerprint   text NOT NULL,
+    sender_domain text NOT NULL DEFAULT '',
+    worker_name   text NOT NULL DEFAULT '',
+    provider      text NOT NULL,
+    outcome       text NOT NULL,  -- of the latest failure, as is the reason
+    reason        text NOT NULL,
+    weight        integer NOT NULL DEFAULT 0,
+    tenants       text[],         -- the first five whose mail failed
+    failing_since timestamptz NOT NULL,
+    failed_at     timestamptz NOT NULL,
+    paused_at     timestamptz,
+    probe_at      timestamptz,    -- when fresh mail may try
+    probes        integer NOT NULL DEFAULT 0,
+    retry_at      timestamptz,    -- when mail that has failed before may try
+    check_at      timestamptz,    -- when to ask without mail
+    is_down       boolean NOT NULL DEFAULT false,  -- that failed too
+    is_reported   boolean NOT NULL DEFAULT false,
+    PRIMARY KEY (fingerprint, sender_domain, worker_name)
+);
+
+-- Claims that a worker gave up on without an answer.
+CREATE TABLE abandoned_claims (
+    token uuid PRIMARY KEY,
+    at    timestamptz NOT NULL
+);
 
 CREATE TABLE submission_meters (
     tenant     text PRIMARY KEY,
     balance    float8 NOT NULL,
     counted_at timestamptz NOT NULL
 ) WITH (fillfactor = 50);
-
-CREATE TABLE providers (
-    name         text PRIMARY KEY,
-    rate         float8 CHECK (rate > 0),  -- an operator's override of the workers' setting
-    paused       boolean NOT NULL DEFAULT false,
-    claim_tokens float8 NOT NULL DEFAULT 1,
-    start_tokens float8 NOT NULL DEFAULT 1,
-    counted_at   timestamptz NOT NULL DEFAULT '2000-01-01Z',  -- in the future after a 429
-    claimed      bigint NOT NULL DEFAULT 0  -- every tenth claim goes to a lower priority
-) WITH (fillfactor = 10);
-
--- Trouble with one endpoint and credential, or with one sender domain there. A success deletes it.
-CREATE TABLE provider_troubles (
-    fingerprint   text NOT NULL,
-    sender_domain text NOT NULL,  -- '' for every domain
-    provider      text NOT NULL,
-    reason        text NOT NULL,
-    failures      integer NOT NULL,
-    failing_since timestamptz NOT NULL,
-    failed_at     timestamptz NOT NULL,
-    refused_mail  uuid[] NOT NULL,  -- refused in a way that may be about the mail alone
-    paused_at     timestamptz,
-    probe_at      timestamptz,    -- null while a pause holds nothing but that mail
-    PRIMARY KEY (fingerprint, sender_domain)
-);
-
--- A tenant's place in the order of those that wait, for as long as it has a lane of this priority.
-CREATE TABLE turns (
-    id       bigint PRIMARY KEY GENERATED ALWAYS AS IDENTITY,
-    ready_at timestamptz NOT NULL,  -- when it was last served, or next has budget
-    priority priority NOT NULL,
-    tenant   text NOT NULL,
-    UNIQUE (tenant, priority)
-);
-
-CREATE INDEX turns_in_order ON turns (priority, ready_at);
-
--- Mail that waits for the same things shares a lane. A lane is deleted when it runs empty.
-CREATE TABLE lanes (
-    id            bigint PRIMARY KEY GENERATED ALWAYS AS IDENTITY,
-    turn_id       bigint NOT NULL,
-    visited_at    timestamptz NOT NULL,
-    priority      priority NOT NULL,
-    tenant        text NOT NULL,
-    sender_domain text NOT NULL,
-    route         text[] NOT NULL,  -- the providers it may use; empty for its tenant's
-    in_doubt      boolean NOT NULL,
-    UNIQUE (tenant, sender_domain, priority, route, in_doubt)
-);
-
-CREATE INDEX lanes_in_order ON lanes (turn_id, visited_at);
-CREATE INDEX lanes_with_a_route ON lanes (id) WHERE route <> '{}';
 
 -- Mail that passed a policy's recipient limit, until the window has moved past it.
 CREATE TABLE recipient_uses (

@@ -77,10 +77,16 @@ CREATE TABLE tenants (
     route     text[] CHECK (route <> '{}'),  -- providers, in order
     paused    boolean NOT NULL DEFAULT false,
     submission_rate float8 CHECK (submission_rate > 0),  -- a second, at the HTTP door
+    resumed_at      timestamptz,
     CONSTRAINT defaults_are_complete CHECK (name <> '*' OR (rate, daily_cap) IS NOT NULL)
 );
 
-CREATE INDEX tenants_with_a_route ON tenants (name) WHERE route IS NOT NULL;
-
 -- The row named '*' holds the defaults.
 INSERT INTO tenants (name, rate, daily_cap) VALUES ('*', 'Infinity', 'Infinity');
+
+CREATE TABLE providers (
+    name       text PRIMARY KEY,
+    rate       float8 CHECK (rate > 0),  -- an operator's override of the workers' setting
+    paused     boolean NOT NULL DEFAULT false,
+    resumed_at timestamptz               -- the end of the last pause, the workers' own too
+);

@@ -6,6 +6,11 @@ CREATE FUNCTION by_key(key anyelement, value anyelement) RETURNS boolean
 LANGUAGE sql IMMUTABLE
 AS 'SELECT key = ANY (ARRAY[value])';
 
+-- A client that freezes inside its transaction must not keep the locks that workers wait for.
+CREATE FUNCTION limit_idling() RETURNS text
+LANGUAGE sql
+RETURN set_config('idle_in_transaction_session_timeout', '2s', true);
+
 CREATE FUNCTION tally(measure text, labels text[]) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -78,7 +83,7 @@ BEGIN
             risk_accepted = false,
             place = NULL,
             due_at = NULL,
-            lane_id = NULL,
+            queue_id = NULL,
             claim_token = NULL,
             attempt_id = NULL
         FROM unnest(closings) AS closing
@@ -122,14 +127,8 @@ BEGIN
     PERFORM tally('quarantined', quarantine_reasons);
 END $$;
 
-CREATE FUNCTION has_provider(worker jsonb, name text, fingerprint text) RETURNS boolean
-LANGUAGE sql STABLE
-RETURN worker -> 'providers'
-    @> jsonb_build_array(jsonb_build_object('name', name, 'fingerprint', fingerprint));
-
 -- Closes what must not be attempted any more, and returns the rest in the order given.
--- Mail in doubt is routed by its provider's name, so that name must still have its fingerprint.
-CREATE FUNCTION still_wanted(mail notifications[], worker jsonb) RETURNS notifications[]
+CREATE FUNCTION still_wanted(mail notifications[]) RETURNS notifications[]
 LANGUAGE plpgsql AS $$
 DECLARE
     moment CONSTANT timestamptz := clock();
@@ -142,16 +141,8 @@ BEGIN
                 THEN as_cancelled(n.id)
             WHEN n.expires_at <= moment
                 THEN as_expired(n.id)
-            WHEN n.in_doubt AND NOT n.risk_accepted
-                AND (
-                    n.key_expires_at <= moment
-                    OR NOT has_provider(worker, n.provider, n.fingerprint)
-                )
+            WHEN n.in_doubt AND NOT n.risk_accepted AND n.key_expires_at <= moment
                 THEN (n.id, 'quarantined', 'outcome_unknown', NULL)::closing
-            -- A replay stays with its provider too, and would otherwise wait for ever.
-            WHEN n.in_doubt AND NOT worker -> 'providers'
-                @> jsonb_build_array(jsonb_build_object('name', n.provider))
-                THEN (n.id, 'quarantined', 'provider_removed', NULL)::closing
         END AS closing
         FROM unnest(mail) AS n
     )

@@ -1,5 +1,5 @@
--- Starts mail that was claimed earlier, once a worker has prepared it.
--- `prepared` is {id: {token, via, recipients, to_count, rendered, authorised}}, here and below.
+-- Who a prepared mail goes to: suppressions and recipient limits, applied at its start.
+-- `prepared` is {id: {token, waited, recipients, to_count, rendered, authorised}}.
 -- `recipients` begins with the `to_count` addresses of `to`.
 
 -- Counts a notification against its policy's limit for each recipient, unless one has reached it.
@@ -13,6 +13,8 @@ DECLARE
         FROM secret, jsonb_array_elements_text(recipients) AS address
     );
 BEGIN
+    -- Workers with different providers share no meter's lock.
+    PERFORM pg_advisory_xact_lock(hashtextextended('recipient limits of ' || tenant, 0));
     IF EXISTS (
         SELECT
         FROM recipient_uses
@@ -46,7 +48,7 @@ BEGIN
         FROM unnest(first_attempts) AS n
         JOIN policies AS policy ON by_key(policy.id, n.policy_id)
         WHERE policy.recipient_limit IS NOT NULL
-        ORDER BY n.created_at
+        ORDER BY n.tenant, n.created_at
     LOOP
         IF NOT passes_recipient_limit(limited.tenant, limited.policy, limited.recipients, moment)
         THEN
@@ -114,7 +116,7 @@ END $$;
 
 -- Fixes, for every later attempt, what this one sends.
 CREATE FUNCTION settle_contents(
-    starts permit[], prepared jsonb, withheld jsonb, moment timestamptz
+    starts candidate[], prepared jsonb, withheld jsonb, moment timestamptz
 ) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
@@ -136,70 +138,4 @@ BEGIN
     )
     FROM unnest(starts)
     WHERE withheld ? id::text;
-END $$;
-
--- Returns the attempts that started, the addresses that they must leave out, and the IDs that must
--- wait a moment for budget. Any other mail is no longer the worker's.
-CREATE FUNCTION start_prepared(worker jsonb, prepared jsonb) RETURNS jsonb
-LANGUAGE plpgsql SECURITY DEFINER AS $$
-DECLARE
-    mail notifications[];
-    moment timestamptz;
-    gates gate[];
-    rooms jsonb;
-    permits permit[];
-    refused uuid[];
-    withheld jsonb;
-    starts permit[];
-    handouts handout[];
-BEGIN
-    PERFORM require_own_release(worker), require_joined(worker);
-    mail := ARRAY(
-        SELECT n
-        FROM notifications AS n
-        WHERE id = ANY (ARRAY(SELECT jsonb_object_keys(prepared)::uuid))
-            AND claim_token = (prepared -> id::text ->> 'token')::uuid
-            AND attempt_id IS NULL
-        ORDER BY id
-        FOR NO KEY UPDATE
-    );
-    PERFORM index_exact_addresses(mail, prepared);
-
-    PERFORM lock_budgets();
-    moment := clock();
-    mail := still_wanted(ARRAY(SELECT n FROM unnest(mail) AS n WHERE due_at > moment), worker);
-    mail := without_needless_copies(mail);
-    SELECT * INTO refused, withheld FROM apply_suppressions(mail, prepared);
-    mail := ARRAY(SELECT n FROM unnest(mail) AS n WHERE id <> ALL (refused));
-    gates := gates(worker, moment);
-    rooms := tenant_rooms(ARRAY(SELECT tenant FROM unnest(mail)), moment);
-    permits := share_out(mail, 'start', gates, rooms, cardinality(mail), NULL, moment);
-
-    refused := close_over_limit(
-        ARRAY(
-            SELECT n
-            FROM unnest(mail) AS n
-            WHERE first_started_at IS NULL AND id IN (SELECT id FROM unnest(permits)) IS TRUE
-        ),
-        prepared,
-        withheld,
-        moment
-    );
-    starts := ARRAY(
-        SELECT (
-            id, tenant, provider, passed_over, probe, seated, at_once,
-            prepared -> id::text ->> 'via'
-        )::permit
-        FROM unnest(permits)
-        WHERE id <> ALL (refused)
-    );
-
-    PERFORM settle_contents(starts, prepared, withheld, moment);
-    handouts := start_attempts(starts, worker, NULL, gates, moment);
-    PERFORM spend('{}', starts, gates, rooms, moment);
-    RETURN jsonb_build_object(
-        'started', handouts,
-        'withheld', withheld,
-        'waiting', ARRAY(SELECT id FROM unnest(mail) EXCEPT SELECT id FROM unnest(permits))
-    );
 END $$;

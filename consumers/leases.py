@@ -1,0 +1,107 @@
+"""Mail in a worker's hands, and how much more of it the worker has room for."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+# As in limits/queues.sql. Smaller mail is bounded by the slots alone.
+_LARGE_BYTES = 64 * 1024
+# A claim takes large mail only below these, so each can be passed by one mail.
+_BYTES_IN_FLIGHT = 64 * 1024 * 1024
+_BYTES_OF_ONE_TENANT = 24 * 1024 * 1024
+# A tenant holds at most this many slots for each that is free, so some are left for the next one.
+_HELD_FOR_EACH_FREE = 7
+# More would start attempts that then queue for this process's CPU.
+_LARGEST_CLAIM = 256
+# As in limits/order.sql, by the number of lost leases.
+_WEIGHT_APART = (0, 1, 32)
+
+
+@dataclass(slots=True)
+class Lease:
+    """One notification in this worker's hands."""
+
+    id: str
+    tenant: str
+    token: str
+    waited: bool
+    template_id: int | None
+    size: int
+    lost_leases: int
+    extra_seconds: float
+    # On the monotonic clock, counted from before the database call, so it errs on the early side.
+    ends_at: float
+    # Both are None until the attempt has started.
+    attempt_id: str | None
+    provider: str | None
+    # None if it was erased, and for large mail until it is loaded.
+    email: dict[str, Any] | None = None
+    # Both are JSON text. Parsed with the claim, one caller's odd number would fail every mail.
+    access: str | None = None
+    data: str | None = None
+    # Suppressed addresses, which the start says to leave out.
+    withheld: Sequence[str] = ()
+    on_recorded: list[Callable[[], None]] = field(default_factory=list)
+
+    @property
+    def heavy_bytes(self) -> int:
+        return self.size if self.size > _LARGE_BYTES else 0
+
+
+@dataclass(frozen=True, slots=True)
+class Unsent:
+    """Why the worker made no request. store/sql/mail/result.sql lists the outcomes."""
+
+    outcome: str
+    reason: str
+    note: str | None = None
+    size: int | None = None
+
+
+class Capacity:
+    """A worker's slots and memory, of which no tenant can hold all."""
+
+    def __init__(self, slots: int) -> None:
+        self.in_flight = 0
+        self._slots = slots
+        self._slots_held: Counter[str] = Counter()
+        self._bytes_held: Counter[str] = Counter()
+        self._apart = 0
+
+    @property
+    def slots_to_claim(self) -> int:
+        free = self._slots - self.in_flight
+        return min(free - free // (_HELD_FOR_EACH_FREE + 1), _LARGEST_CLAIM)
+
+    def describe(self) -> dict[str, Any]:
+        """What a claim needs to know of it."""
+        # The count of a tenant that has finished is left at zero until now.
+        self._slots_held, self._bytes_held = +self._slots_held, +self._bytes_held
+        left = {tenant: _BYTES_OF_ONE_TENANT - held for tenant, held in self._bytes_held.items()}
+        return {
+            "full_tenants": [tenant for tenant in self._slots_held if self._is_full(tenant)],
+            "bytes": _BYTES_IN_FLIGHT - self._bytes_held.total(),
+            "tenant_bytes": {"*": _BYTES_OF_ONE_TENANT} | left,
+            "apart": self._apart,
+        }
+
+    def take(self, lease: Lease) -> None:
+        self._count(lease, 1)
+
+    def give_back(self, lease: Lease) -> bool:
+        """Whether this may open a queue that a free slot alone would not."""
+        was_scarce = lease.heavy_bytes or lease.lost_leases or self._is_full(lease.tenant)
+        self._count(lease, -1)
+        return bool(was_scarce)
+
+    def _is_full(self, tenant: str) -> bool:
+        free = self._slots - self.in_flight
+        return self._slots_held[tenant] >= _HELD_FOR_EACH_FREE * max(free, 1)
+
+    def _count(self, lease: Lease, change: int) -> None:
+        self.in_flight += change
+        self._slots_held[lease.tenant] += change
+        self._apart += change * _WEIGHT_APART[min(lease.lost_leases, 2)]
+        if lease.heavy_bytes:
+            self._bytes_held[lease.tenant] += change * lease.heavy_bytes

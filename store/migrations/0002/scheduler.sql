@@ -1,0 +1,114 @@
+-- The indexes of `notifications` are only renamed, since making one would read the whole table.
+-- sort_waiting_mail() moves the mail of the old lanes and timers into queues.
+ALTER TYPE place RENAME VALUE 'timer' TO 'lease';
+ALTER TYPE place RENAME VALUE 'lane' TO 'queue';
+ALTER INDEX notifications_on_timer RENAME TO notifications_leased;
+ALTER INDEX notifications_in_lane RENAME TO notifications_in_queue;
+ALTER INDEX notifications_refused RENAME TO notifications_failed;
+DROP INDEX notifications_by_timer_queue, tenants_with_a_route;
+DROP FUNCTION timer_queue;
+
+ALTER TABLE notifications RENAME lane_id TO queue_id;
+ALTER TABLE notifications RENAME refused_at TO failed_at;
+ALTER TABLE notifications
+    DROP detour,
+    ADD via text,
+    ADD refused_by text,
+    ADD turned_away smallint NOT NULL DEFAULT 0,
+    ADD lost_leases smallint NOT NULL DEFAULT 0;
+ALTER TABLE tenants ADD resumed_at timestamptz;
+ALTER TABLE workers ADD providers jsonb NOT NULL DEFAULT '[]';
+
+DROP TABLE lanes, turns;
+
+CREATE TABLE meters (
+    name           text PRIMARY KEY,
+    tokens         float8,
+    counted_at     timestamptz,
+    reserved_until timestamptz,
+    started_today  bigint NOT NULL DEFAULT 0,
+    claimed        bigint NOT NULL DEFAULT 0
+) WITH (fillfactor = 30);
+
+CREATE TABLE queues (
+    id            bigint,
+    tenant        text NOT NULL,
+    priority      priority NOT NULL,
+    sender_domain text NOT NULL,
+    route         text[],
+    bound_to      text,
+    refused_by    text,
+    has_failed    boolean NOT NULL,
+    is_large      boolean NOT NULL,
+    lost_leases   integer NOT NULL,
+    served_at     timestamptz,
+    due_at        timestamptz
+);
+
+CREATE INDEX queues_by_id ON queues (id);
+CREATE INDEX queues_in_line ON queues (tenant, priority, due_at);
+CREATE INDEX queues_in_doubt ON queues (due_at) WHERE bound_to IS NOT NULL;
+ALTER TABLE queues REPLICA IDENTITY FULL;
+
+CREATE TABLE turns (
+    tenant    text NOT NULL,
+    priority  priority NOT NULL,
+    served_at timestamptz,
+    due_at    timestamptz
+);
+
+CREATE INDEX turns_by_tenant ON turns (tenant, priority);
+CREATE INDEX turns_in_line ON turns (priority, due_at);
+ALTER TABLE turns REPLICA IDENTITY FULL;
+
+CREATE TABLE pauses (
+    fingerprint   text NOT NULL,
+    sender_domain text NOT NULL DEFAULT '',
+    worker_name   text NOT NULL DEFAULT '',
+    provider      text NOT NULL,
+    outcome       text NOT NULL,
+    reason        text NOT NULL,
+    weight        integer NOT NULL DEFAULT 0,
+    tenants       text[],
+    failing_since timestamptz NOT NULL,
+    failed_at     timestamptz NOT NULL,
+    paused_at     timestamptz,
+    probe_at      timestamptz,
+    probes        integer NOT NULL DEFAULT 0,
+    retry_at      timestamptz,
+    check_at      timestamptz,
+    is_down       boolean NOT NULL DEFAULT false,
+    is_reported   boolean NOT NULL DEFAULT false,
+    PRIMARY KEY (fingerprint, sender_domain, worker_name)
+);
+
+CREATE TABLE abandoned_claims (
+    token uuid PRIMARY KEY,
+    at    timestamptz NOT NULL
+);
+
+INSERT INTO meters (name, tokens, counted_at, started_today)
+SELECT 'tenant ' || tenant, start_tokens, counted_at, started_today FROM tenant_meters
+UNION ALL
+SELECT 'provider ' || name, start_tokens, least(counted_at, clock()), 0 FROM providers;
+
+-- These pauses held every tenant, as one does once five have failed.
+INSERT INTO pauses (
+    fingerprint, sender_domain, provider, outcome, reason, weight, tenants,
+    failing_since, failed_at, paused_at, probe_at, retry_at, is_reported
+)
+SELECT
+    fingerprint, sender_domain, provider, 'blocked', reason, 10, '{1,2,3,4,5}',
+    failing_since, failed_at, paused_at, probe_at, probe_at, true
+FROM provider_troubles
+WHERE probe_at IS NOT NULL;
+
+DROP TABLE tenant_meters, provider_troubles;
+
+ALTER TABLE providers
+    DROP claim_tokens,
+    DROP start_tokens,
+    DROP counted_at,
+    DROP claimed,
+    ADD resumed_at timestamptz,
+    RESET (fillfactor);

@@ -1,0 +1,119 @@
+-- Who goes next. Every claim and every start asks `in_order`, and then `those_that_fit`.
+
+-- Something that a mail takes some of, and how much of it is left. A null room has no limit.
+CREATE TYPE need AS (name text, amount integer, room bigint);
+
+-- What a queue's mail needs in order to go now, but for its tenant's budget. `step` is 'claim' or
+-- 'start'. No row if it has no provider to go to.
+CREATE FUNCTION needs_of(
+    queue queues, size integer, step text, worker jsonb, providers provider_state[],
+    moment timestamptz
+) RETURNS TABLE (provider provider_state, passed_over text, probe text, needs need[])
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT provider, passed_over, probe, array_remove(ARRAY[
+        ('provider ' || (provider).name, 1, least((provider).connections, CASE step
+            WHEN 'claim' THEN (provider).budget.claim_room ELSE (provider).budget.start_room
+        END))::need,
+        CASE WHEN probe IS NOT NULL THEN ('probe ' || (provider).name || probe, 1, 1)::need END,
+        CASE WHEN (queue).is_large THEN ('memory', size, (worker ->> 'bytes')::bigint)::need END,
+        CASE WHEN (queue).is_large THEN ('memory of ' || (queue).tenant, size, coalesce(
+            worker -> 'tenant_bytes' ->> (queue).tenant, worker -> 'tenant_bytes' ->> '*'
+        )::bigint)::need END,
+        -- After one lost lease mail goes in small groups, and after two with no other such mail.
+        CASE (queue).lost_leases
+            WHEN 1 THEN ('apart', 1, 32 - (worker ->> 'apart')::integer)::need
+            WHEN 2 THEN ('apart', 32, 1 - (worker ->> 'apart')::integer)::need
+        END
+    ], NULL)
+    FROM (SELECT * FROM route_of(queue, providers, moment) LIMIT 1) AS best
+    WHERE NOT is_held;
+END;
+
+-- Mail that could go now, and where to.
+CREATE TYPE candidate AS (
+    id          uuid,
+    tenant      text,
+    provider    text,
+    passed_over text,
+    probe       text,
+    waited      boolean,
+    is_plain    boolean,  -- nothing lies between its claim and its start
+    needs       need[]
+);
+
+-- The rule: higher priority first, but a lower one keeps a tenth. Within a priority, tenants in
+-- turn. Within a tenant, mail in doubt, whose key window is running, and then the oldest.
+CREATE FUNCTION in_order(
+    mail notifications[], step text, worker jsonb, providers provider_state[], budgets jsonb,
+    moment timestamptz
+) RETURNS candidate[]
+LANGUAGE plpgsql AS $$
+DECLARE
+    priorities CONSTANT priority[] := ARRAY(SELECT DISTINCT priority FROM unnest(mail) ORDER BY 1);
+BEGIN
+    RETURN ARRAY(
+        WITH by_tenant AS (
+            SELECT
+                (
+                    n.id, n.tenant, (way.provider).name, passed_over, probe, n.place = 'queue',
+                    NOT n.needs_preparing
+                        AND NOT EXISTS (
+                            SELECT FROM suppressions
+                            WHERE address_hash = ANY (n.recipient_hashes) AND by_key(tenant, n.tenant)
+                        )
+                        AND (way.provider).budget.start_room > 0
+                        AND budgets -> n.tenant -> 'start_room' IS DISTINCT FROM '0',
+                    CASE WHEN budgets ? n.tenant THEN needs || (
+                        'tenant ' || n.tenant, 1,
+                        coalesce((budgets -> n.tenant ->> (step || '_room'))::integer, 0)
+                    )::need ELSE needs END
+                )::candidate AS candidate,
+                n.priority,
+                n.due_at,
+                (way.provider).name AS provider,
+                (way.provider).budget.claimed,
+                array_position(priorities, n.priority) - 1 AS levels_down,
+                (SELECT max(served_at) FROM turns WHERE (tenant, priority) = (n.tenant, n.priority))
+                    AS served_at,
+                row_number() OVER (
+                    PARTITION BY n.tenant, n.priority ORDER BY NOT n.in_doubt, n.place = 'new', n.due_at
+                ) AS round
+            FROM unnest(mail) AS n, needs_of(queue_of(n), n.size, step, worker, providers, moment) way
+            WHERE n.send_at IS NULL OR n.send_at <= moment
+        )
+        SELECT candidate
+        FROM by_tenant, LATERAL (SELECT (10 ^ levels_down)::integer) AS one_in (every)
+        -- Each level down stands nine times as far apart. The count of earlier claims says how near
+        -- its next place is, so the tenth also holds where each claim takes one mail.
+        ORDER BY 9 ^ levels_down * (
+            row_number() OVER (
+                PARTITION BY provider, priority ORDER BY round, served_at NULLS LAST, due_at
+            ) - (claimed % every + 0.5::float8) / every
+        )
+    );
+END $$;
+
+-- Goes down the line, and takes each mail that finds room for all its needs. Mail that is passed
+-- over takes nothing from the mail behind it.
+CREATE FUNCTION those_that_fit(line candidate[], most integer) RETURNS candidate[]
+LANGUAGE plpgsql AS $$
+DECLARE
+    one candidate;
+    need need;
+    used jsonb := '{}';
+    chosen candidate[] := '{}';
+BEGIN
+    <<next_mail>>
+    FOREACH one IN ARRAY line LOOP
+        EXIT WHEN cardinality(chosen) >= most;
+        FOREACH need IN ARRAY one.needs LOOP
+            CONTINUE next_mail WHEN coalesce((used -> need.name)::bigint, 0) >= need.room;
+        END LOOP;
+        FOREACH need IN ARRAY one.needs LOOP
+            used[need.name] := to_jsonb(coalesce((used -> need.name)::bigint, 0) + need.amount);
+        END LOOP;
+        chosen := array_append(chosen, one);
+    END LOOP;
+    RETURN chosen;
+END $$;

@@ -1,0 +1,156 @@
+-- Pauses: what failures say about a provider. Callers hold its meter's lock.
+
+-- The pauses that hold a tenant's mail from this sender.
+CREATE FUNCTION pauses_over(of_fingerprint text, tenant text, domain text) RETURNS SETOF pauses
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT *
+    FROM pauses
+    WHERE fingerprint = of_fingerprint
+        AND sender_domain IN ('', domain)
+        AND paused_at IS NOT NULL
+        -- Until five tenants have failed, or a request without mail, the cause may be theirs.
+        AND (tenant = ANY (tenants) OR cardinality(tenants) >= 5 OR is_down);
+END;
+
+-- A relay that denies one recipient answers just like one that wants a login.
+CREATE FUNCTION is_ambiguous(reason text) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN coalesce(reason IN ('forbidden', 'relay_denied', 'sender_refused'), false);
+
+-- After a second at first, and once a minute when the trouble has lasted.
+CREATE FUNCTION next_try_at(since timestamptz, moment timestamptz) RETURNS timestamptz
+LANGUAGE sql STABLE
+RETURN moment + least(greatest((moment - since) / 2, '1 second'), '1 minute');
+
+-- Only a mail's first failure has weight, and a weight of 10 begins a pause.
+CREATE FUNCTION count_failures(worker jsonb, failures result[], moment timestamptz) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO pauses AS known (
+        fingerprint, sender_domain, worker_name, provider, outcome, reason, weight, tenants,
+        failing_since, failed_at, probe_at, retry_at, check_at
+    )
+    SELECT
+        n.fingerprint,
+        CASE scope WHEN 'domain' THEN n.sender_domain ELSE '' END,
+        CASE scope WHEN 'worker' THEN worker ->> 'name' ELSE '' END,
+        min(n.provider),
+        min(outcome),
+        (array_agg(result.reason ORDER BY outcome))[1],
+        sum(CASE
+            WHEN n.failed_at IS NOT NULL OR scope = 'worker' THEN 0
+            WHEN outcome = 'blocked' AND NOT is_ambiguous(result.reason) THEN 10
+            WHEN outcome = 'throttled' THEN 4
+            ELSE 1
+        END),
+        array_agg(DISTINCT n.tenant) FILTER (WHERE n.failed_at IS NULL),
+        moment,
+        moment,
+        max(moment + throttled_for(result)) FILTER (WHERE n.failed_at IS NULL),
+        max(moment + throttled_for(result)),
+        min(CASE
+            WHEN scope = 'worker' THEN moment
+            WHEN scope = 'credential' AND outcome <> 'throttled' THEN moment + '1 second'
+        END)
+    FROM unnest(failures) AS result
+    JOIN notifications AS n ON by_key(n.id, result.id)
+    WHERE scope <> 'mail'
+    GROUP BY 1, 2, 3
+    ON CONFLICT ON CONSTRAINT pauses_pkey DO UPDATE
+    -- Where little mail flows, ten would take hours. So mail that fails much later weighs more.
+    SET weight = least(10, known.weight + excluded.weight * CASE
+            WHEN known.weight > 0 AND known.failing_since < moment - '10 minutes'::interval THEN 5
+            ELSE 1
+        END),
+        tenants = ARRAY(SELECT DISTINCT unnest(known.tenants || excluded.tenants) LIMIT 5),
+        failing_since = CASE known.weight WHEN 0 THEN moment ELSE known.failing_since END,
+        outcome = excluded.outcome,
+        reason = excluded.reason,
+        failed_at = moment,
+        probe_at = greatest(known.probe_at, excluded.probe_at),
+        retry_at = greatest(known.retry_at, excluded.retry_at),
+        check_at = coalesce(known.check_at, excluded.check_at);
+END $$;
+
+-- Begins the pauses that are due. Returns what is now worth a log line.
+CREATE FUNCTION begin_pauses(worker jsonb, moment timestamptz) RETURNS jsonb[]
+LANGUAGE plpgsql AS $$
+DECLARE
+    pause pauses;
+    news jsonb[] := '{}';
+BEGIN
+    FOR pause IN
+        UPDATE pauses
+        SET paused_at = moment,
+            probe_at = coalesce(probe_at, moment + '1 second'),
+            retry_at = coalesce(retry_at, moment + '1 second')
+        WHERE fingerprint = ANY (fingerprints(worker)) AND paused_at IS NULL AND weight >= 10
+        RETURNING *
+    LOOP
+        -- Mail that was given up on the way here was refused for the account's sake.
+        PERFORM replay_mail(ARRAY(
+            SELECT id FROM notifications
+            WHERE state = 'quarantined' AND closed_at >= pause.failing_since
+                AND (fingerprint, reason) = (pause.fingerprint, pause.reason)
+                AND failed_at IS NOT NULL AND NOT in_doubt
+            FOR NO KEY UPDATE SKIP LOCKED
+        ), '{"actor": "worker"}', accepts_risk => false, forgets_failures => false);
+    END LOOP;
+
+    -- A short throttle is no news, and nor is a pause that other tenants' mail keeps ending.
+    FOR pause IN
+        UPDATE pauses
+        SET is_reported = true
+        WHERE fingerprint = ANY (fingerprints(worker)) AND NOT is_reported AND (
+            paused_at <= moment - '10 seconds'::interval
+            OR paused_at IS NOT NULL AND outcome <> 'throttled' AND NOT EXISTS (
+                SELECT FROM providers
+                WHERE name = provider AND resumed_at > moment - '1 minute'::interval
+            )
+        )
+        RETURNING *
+    LOOP
+        news := news || report_pause('provider.paused', pause);
+    END LOOP;
+    RETURN news;
+END $$;
+
+-- A request that was already under way when a pause began says nothing about its end.
+CREATE FUNCTION end_pauses(acceptances result[]) RETURNS jsonb[]
+LANGUAGE plpgsql AS $$
+DECLARE
+    ended pauses[];
+BEGIN
+    WITH deleted AS (
+        DELETE FROM pauses AS pause
+        USING unnest(acceptances) AS result
+        JOIN notifications AS n ON by_key(n.id, result.id)
+        WHERE pause.fingerprint = n.fingerprint
+            AND pause.sender_domain IN ('', n.sender_domain)
+            AND worker_name = ''
+            AND (paused_at IS NULL OR paused_at <= n.attempt_started_at)
+        RETURNING pause
+    )
+    SELECT array_agg(pause) INTO ended FROM deleted WHERE (pause).is_reported;
+    RETURN ARRAY(SELECT report_pause('provider.resumed', pause) FROM unnest(ended) AS pause);
+END $$;
+
+-- Mail that has failed before has a probe time of its own, so bad mail never uses up the chance
+-- of good mail. Where a probe would put fresh mail in doubt, they soon become rare.
+CREATE FUNCTION note_probe(n notifications, domain text, moment timestamptz) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    by_failed CONSTANT boolean := (queue_of(n)).has_failed;
+BEGIN
+    UPDATE pauses
+    SET retry_at = CASE WHEN by_failed THEN next_try_at(paused_at, moment) ELSE retry_at END,
+        probe_at = CASE
+            WHEN by_failed THEN probe_at
+            WHEN is_down THEN moment + (moment - paused_at)
+            ELSE moment + least(4 ^ probes, CASE outcome WHEN 'unknown' THEN 240 ELSE 60 END)
+                * interval '1 second'
+        END,
+        probes = least(probes + (NOT by_failed)::integer, 10)
+    WHERE (fingerprint, sender_domain, worker_name) = (n.fingerprint, domain, '');
+END $$;

@@ -1,0 +1,51 @@
+-- What a claim tells its worker, besides the leases.
+
+-- Offered IDs that are still new, and those that this database has never seen.
+CREATE FUNCTION unsettled_offers(offered uuid[], chosen candidate[]) RETURNS jsonb
+LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN (
+        SELECT jsonb_build_object(
+            'again', array_agg(other.id) FILTER (WHERE n.place = 'new'),
+            'missing', array_agg(other.id) FILTER (
+                WHERE n.id IS NULL AND NOT EXISTS (SELECT FROM identities WHERE by_key(id, other.id))
+            )
+        )
+        FROM (SELECT unnest(offered) EXCEPT SELECT id FROM unnest(chosen)) AS other (id)
+        LEFT JOIN notifications AS n ON by_key(n.id, other.id)
+    );
+END $$;
+
+CREATE FUNCTION first_turn_after(since timestamptz) RETURNS timestamptz
+LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN (
+        SELECT min((SELECT min(due_at) FROM turns WHERE priority = level AND due_at > since))
+        FROM unnest(enum_range(NULL::priority)) AS level
+    );
+END $$;
+
+-- When queued mail may next be able to go. After a claim that found no queue open, that is when a
+-- budget or a turn comes. What else opens a queue is left to the sweep's next round.
+CREATE FUNCTION seconds_to_next_claim(
+    worker jsonb, chosen candidate[], found_open_queue boolean, moment timestamptz
+) RETURNS float8
+LANGUAGE plpgsql AS $$
+DECLARE
+    first_turn CONSTANT timestamptz := first_turn_after('-infinity');
+BEGIN
+    IF first_turn IS NULL THEN
+        RETURN NULL;
+    END IF;
+    RETURN (
+        SELECT date_part('epoch', min(at) - moment)
+        FROM (
+            SELECT greatest(first_turn, (budget).ready_at)
+            FROM unnest(provider_states(worker, moment))
+            WHERE chosen = '{}' OR name IN (SELECT provider FROM unnest(chosen))
+            UNION ALL
+            SELECT first_turn_after(moment) WHERE NOT found_open_queue
+        ) AS times (at)
+        WHERE at > moment OR found_open_queue
+    );
+END $$;

@@ -1,0 +1,45 @@
+-- What a worker reports about a mail that it held.
+
+-- An outcome is one of a provider's six (accepted, transient, throttled, blocked, permanent,
+-- unknown), or the worker's own: 'released' (nothing was sent; try again soon), 'deferred' (a
+-- service that preparing needs did not answer), 'denied' (the application withdrew access) or
+-- 'refused' (a setting forbids this mail).
+CREATE TYPE result AS (
+    id                  uuid,
+    token               uuid,
+    attempt_id          uuid,
+    provider            text,
+    outcome             text,
+    reason              text,
+    provider_message_id text,
+    retry_after_seconds float8,
+    -- The largest thing that a failure may be about: 'mail', 'worker', 'domain' or 'credential'.
+    scope               text,
+    needs_decision      boolean,
+    no_request          boolean,  -- true where sendonce itself refused the mail
+    note                text,
+    size                integer,  -- where the worker found the mail larger than enqueue guessed
+    refused             text[]    -- recipients turned down for good, while the rest were accepted
+);
+
+-- A result that the database gives in the worker's stead.
+CREATE FUNCTION own_result(n notifications, outcome text, reason text) RETURNS result
+LANGUAGE sql STABLE
+RETURN jsonb_populate_record(NULL::result, jsonb_build_object(
+    'id', n.id, 'token', n.claim_token, 'outcome', outcome, 'reason', reason, 'scope', 'mail'
+));
+
+CREATE FUNCTION told_to_wait(result result) RETURNS interval
+LANGUAGE sql IMMUTABLE
+RETURN make_interval(
+    secs => coalesce(result.retry_after_seconds, CASE result.outcome WHEN 'throttled' THEN 1 END)
+);
+
+CREATE FUNCTION throttled_for(result result) RETURNS interval
+LANGUAGE sql IMMUTABLE
+RETURN CASE result.outcome WHEN 'throttled' THEN told_to_wait(result) END;
+
+-- Whether the request was refused before the provider looked at its mail, or never got there.
+CREATE FUNCTION is_turned_away(result result) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN result.outcome IN ('throttled', 'blocked') OR result.scope = 'worker';

@@ -1,0 +1,66 @@
+-- Workers as the database knows them. Each call brings a `worker`, which consumers/claims.py writes.
+
+CREATE FUNCTION providers_of(worker jsonb)
+RETURNS TABLE (name text, fingerprint text, rate float8, key_window interval, is_default boolean)
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT name, fingerprint, rate, make_interval(secs => key_window_seconds), is_default
+    FROM jsonb_to_recordset(worker -> 'providers') AS provider (
+        name text, fingerprint text, rate float8, key_window_seconds float8, is_default boolean
+    );
+END;
+
+CREATE FUNCTION fingerprints(worker jsonb) RETURNS text[]
+LANGUAGE sql STABLE
+RETURN ARRAY(SELECT fingerprint FROM providers_of(worker));
+
+-- False for a tenant that already has its share of this worker's slots.
+CREATE FUNCTION has_slots_for(worker jsonb, tenant text) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN (worker -> 'full_tenants' ? tenant) IS NOT TRUE;
+
+CREATE FUNCTION live_workers(moment timestamptz) RETURNS SETOF workers
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT * FROM workers WHERE swept_at > moment - interval '15 seconds';
+END;
+
+-- Returns false if the worker has done so in the last two seconds.
+CREATE FUNCTION report_for_duty(worker jsonb, moment timestamptz) RETURNS boolean
+LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM FROM workers
+    WHERE name = worker ->> 'name' AND swept_at BETWEEN moment - interval '2 seconds' AND moment;
+    IF FOUND THEN
+        RETURN false;
+    END IF;
+
+    INSERT INTO workers (name, swept_at, fingerprints, providers)
+    VALUES (worker ->> 'name', moment, fingerprints(worker), worker -> 'providers')
+    ON CONFLICT (name) DO UPDATE
+    SET swept_at = moment, fingerprints = excluded.fingerprints, providers = excluded.providers;
+    RETURN true;
+END $$;
+
+-- A claim whose connection broke may yet run, or be running. The lock lets that end first, and the
+-- row stops one that has not begun.
+CREATE FUNCTION is_abandoned(claim uuid) RETURNS boolean
+LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM pg_advisory_xact_lock(uuid_hash_extended(claim, 0));
+    RETURN EXISTS (SELECT FROM abandoned_claims WHERE token = claim);
+END $$;
+
+-- For a claim whose reply was lost: the worker knows that it sent nothing, so no doubt arises.
+CREATE FUNCTION release_claim(worker jsonb, lost_token uuid) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER AS $$
+BEGIN
+    IF NOT is_abandoned(lost_token) THEN
+        INSERT INTO abandoned_claims VALUES (lost_token, clock());
+    END IF;
+    PERFORM record_results(worker, ARRAY(
+        SELECT own_result(n, 'released', 'database_interrupted')
+        FROM notifications AS n
+        WHERE place = 'lease' AND claim_token = lost_token
+    ));
+END $$;
