@@ -30,6 +30,7 @@ class Dispatcher:
         self._offers_stuck_since = math.inf
         self._overdue = False
         self._next_claim_at = math.inf
+        self._rests_until = 0.0
         self._stopping = False
         self._drain_deadline: asyncio.Timeout | None = None
 
@@ -66,7 +67,7 @@ class Dispatcher:
         try:
             async with asyncio.timeout(None) as self._drain_deadline:
                 while not self._stopping:
-                    if self._has_work():
+                    if self._claim_at() <= time.monotonic():
                         await self.claim_once()
                     else:
                         await self._wait_for_work()
@@ -86,6 +87,7 @@ class Dispatcher:
         recover, self._overdue = self._overdue, False
         self._next_claim_at = math.inf
         is_behind = time.monotonic() - self._offers_stuck_since > _PATIENCE_WITH_OFFERS
+        in_flight = self._capacity.in_flight
         room = self._capacity.describe() | {"is_behind": is_behind}
         claim = await self._claims.claim(offered, recover=recover, slots=slots, room=room)
         if claim is None:
@@ -98,12 +100,12 @@ class Dispatcher:
         if self._stopping:
             self._extend_drain()
 
-        next_claim = claim.next_claim
-        if not claim.leases and next_claim is not None:
-            next_claim = max(next_claim, _REST_AFTER_EMPTY_CLAIM)
-        self.hear_of_work(overdue=claim.recovered, next_claim=next_claim)
-        if claim.again and not claim.leases:
-            await asyncio.sleep(_REST_AFTER_EMPTY_CLAIM)
+        has_progressed = claim.recovered or len(claim.again) < len(offered)
+        # A tenant that had its share of the slots was left out, and may have more overdue mail.
+        more_overdue = claim.recovered or (recover and bool(room["full_tenants"]))
+        self.hear_of_work(overdue=more_overdue, next_claim=claim.next_claim)
+        if not (claim.leases or self._capacity.in_flight < in_flight or has_progressed):
+            self._rests_until = time.monotonic() + _REST_AFTER_EMPTY_CLAIM
         return len(claim.leases)
 
     def _extend_drain(self) -> None:
@@ -113,17 +115,19 @@ class Dispatcher:
             seconds = max(remaining, _SHORTEST_DRAIN_SECONDS)
             self._drain_deadline.reschedule(asyncio.get_running_loop().time() + seconds)
 
-    def _has_work(self) -> bool:
-        wanted = self._intake or self._overdue or self._next_claim_at <= time.monotonic()
-        return bool(wanted) and self._capacity.slots_to_claim > 0
+    def _claim_at(self) -> float:
+        """When the next claim is due, as things stand."""
+        if self._capacity.slots_to_claim == 0:
+            return math.inf
+        wanted_at = 0 if self._intake or self._overdue else self._next_claim_at
+        return max(wanted_at, self._rests_until)
 
     async def _wait_for_work(self) -> None:
         self._woken.clear()
-        timed = self._capacity.slots_to_claim > 0 and self._next_claim_at < math.inf
         # The loop's timers count whole milliseconds, and would otherwise fire early.
-        seconds = self._next_claim_at - time.monotonic() + 0.001 if timed else None
+        seconds = self._claim_at() - time.monotonic() + 0.001
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
+            async with asyncio.timeout(seconds if seconds < math.inf else None):
                 await self._woken.wait()
 
     def _settle_offers(self, offered: list[str], claim: Claim) -> None:
@@ -155,6 +159,8 @@ class Dispatcher:
             was_scarce = self._capacity.give_back(lease)
             self._woken.set()
         freed_budget = lease.attempt_id is None and self._next_claim_at < math.inf
+        if was_scarce:
+            self._rests_until = 0
         if was_scarce or freed_budget or self._claims.has_few_connections(lease.provider):
             self.hear_of_work(overdue=False, next_claim=0)
         for finished in lease.on_recorded:

@@ -11,7 +11,7 @@ _LARGE_BYTES = 64 * 1024
 _BYTES_IN_FLIGHT = 64 * 1024 * 1024
 _BYTES_OF_ONE_TENANT = 24 * 1024 * 1024
 # A tenant holds at most this many slots for each that is free, so some are left for the next one.
-_HELD_FOR_EACH_FREE = 7
+_HELD_FOR_EACH_FREE = 15
 # More would start attempts that then queue for this process's CPU.
 _LARGEST_CLAIM = 256
 # As in limits/order.sql, by the number of lost leases.
