@@ -19,7 +19,7 @@ from ..store.errors import cannot_pass
 from ..store.queries import named_queries
 from ..store.script import release
 from .group_commit import GroupCommit
-from .leases import Lease, Unsent
+from .leases import Connections, Lease, Unsent
 from .providers.contract import Outcome, Provider, Result, Scope
 from .providers.settings import SmtpSettings
 from .settings import DeliverySettings
@@ -34,6 +34,7 @@ _BUDGET_POLL_SECONDS = 0.015
 # A longer wait for budget would leave the decision to send stale, so the mail is released.
 _BUDGET_PATIENCE_SECONDS = 1.0
 _REST_AFTER_REFUSED_RESULT = 0.5
+_PATIENCE_WITH_REFUSED_RESULT = 5.0
 _PROVIDERS_WORDS = {"note", "provider_message_id", "refused", "retry_after_seconds"}
 
 
@@ -62,9 +63,8 @@ class Claims:
         self._database = database
         self._lease_seconds = settings.lease_seconds
         self._description = describe_worker(settings, providers)
-        # Mail that queued for a connection after its start would be in doubt if this worker died.
-        self._free_connections = {
-            name: provider.connections
+        self._connections = {
+            name: Connections(provider.connections)
             for name, provider in settings.providers.items()
             if isinstance(provider, SmtpSettings)
         }
@@ -75,7 +75,7 @@ class Claims:
         self._results = GroupCommit(self._record_all)
 
     def has_few_connections(self, provider: str | None) -> bool:
-        return provider in self._free_connections
+        return provider in self._connections
 
     async def claim(
         self, offered: Collection[str], *, recover: bool, slots: int, room: Mapping[str, Any]
@@ -109,10 +109,10 @@ class Claims:
         self._starts_at_once = True
 
         leases: dict[str, Lease] = {}
-        for lease in claim.get("leases", ()):
-            ends_at = asked_at + self._lease_seconds + lease["extra_seconds"]
-            self._count_connection(lease["provider"], -1)
-            leases[lease["id"]] = Lease(**lease, token=token, ends_at=ends_at)
+        for given in claim.get("leases", ()):
+            ends_at = asked_at + self._lease_seconds + given["extra_seconds"]
+            lease = leases[given["id"]] = Lease(**given, token=token, ends_at=ends_at)
+            self._count_connection(lease, 1)
         for row in rows:
             _fill(leases[row[0]], row)
         return Claim(
@@ -141,7 +141,7 @@ class Claims:
             # By token too: it may still be preparing the same mail under a lease that ran out.
             if started := answer["started"].get((lease.id, lease.token)):
                 lease.attempt_id, lease.provider = started["attempt_id"], started["provider"]
-                self._count_connection(lease.provider, -1)
+                self._count_connection(lease, 1)
                 lease.withheld = answer["withheld"].get(lease.id, ())
                 lease.ends_at = asked_at + self._lease_seconds + lease.extra_seconds
                 return None
@@ -151,20 +151,22 @@ class Claims:
         return Unsent("released", "waiting_for_budget")
 
     async def record(self, lease: Lease, result: Result | Unsent) -> None:
-        """Returns once the result is stored, however long the database is away.
-
-        One that the database refuses for what it says is offered until its lease ends.
-        """
-        self._count_connection(lease.provider, 1)
+        """Returns once the result is stored, or never can be. It waits out any outage."""
+        self._count_connection(lease, -1)
         row = _row(result) | {
             "id": lease.id,
             "token": lease.token,
             "attempt_id": lease.attempt_id,
             "provider": lease.provider,
         }
+        is_patient_until = time.monotonic() + _PATIENCE_WITH_REFUSED_RESULT
         while not await self._is_stored(row):
+            if time.monotonic() > is_patient_until and await self._store_less(row):
+                return
             if time.monotonic() > lease.ends_at:
-                await self._record_the_least(row)
+                # The sweep deals with the mail.
+                log.error("result.not_recorded", notification_id=lease.id, outcome=row["outcome"])
+                self._witness.put_down([lease.token])
                 return
             await asyncio.sleep(_REST_AFTER_REFUSED_RESULT)
 
@@ -196,11 +198,16 @@ class Claims:
         self._results.abandon()
 
     def _worker(self) -> dict[str, Any]:
-        return self._description | {"connections": self._free_connections}
+        few = self._connections.items()
+        return {
+            **self._description,
+            "connections": {name: connections.free for name, connections in few},
+            **{f"connections to {name}": connections.by_tenant for name, connections in few},
+        }
 
-    def _count_connection(self, provider: str | None, change: int) -> None:
-        if provider in self._free_connections:
-            self._free_connections[provider] += change
+    def _count_connection(self, lease: Lease, change: int) -> None:
+        if lease.provider in self._connections:
+            self._connections[lease.provider].count(lease.tenant, change)
 
     async def _load_all(self, leases: list[Lease]) -> None:
         rows = await self._database.rows(_CALLS["load"], {"ids": [lease.id for lease in leases]})
@@ -229,11 +236,13 @@ class Claims:
             return False
         return True
 
-    async def _record_the_least(self, row: dict[str, Any]) -> None:
-        """Without the provider's own words. If that fails too, the sweep deals with the mail."""
-        if not await self._is_stored({name: row[name] for name in row.keys() - _PROVIDERS_WORDS}):
-            log.error("result.not_recorded", notification_id=row["id"], outcome=str(row["outcome"]))
-            self._witness.put_down([row["token"]])
+    async def _store_less(self, row: dict[str, Any]) -> bool:
+        """The result without the provider's own words, or else only that there was one."""
+        bare = {name: row[name] for name in row.keys() - _PROVIDERS_WORDS}
+        may_be_sent = row["outcome"] in (Outcome.ACCEPTED, Outcome.UNKNOWN)
+        outcome = Outcome.UNKNOWN if may_be_sent else Outcome.PERMANENT
+        least = bare | {"outcome": outcome, "reason": "not_recordable", "scope": Scope.MAIL}
+        return await self._is_stored(bare) or await self._is_stored(least)
 
 
 def describe_worker(

@@ -13,6 +13,7 @@ from .leases import Capacity, Lease
 # Offered mail that has lacked a slot for so long is put in its queue, so that the stream moves on.
 _PATIENCE_WITH_OFFERS = 0.25
 _REST_AFTER_EMPTY_CLAIM = 0.01
+_LONGEST_REST = 0.25
 _SHORTEST_DRAIN_SECONDS = 5
 
 
@@ -86,7 +87,8 @@ class Dispatcher:
         offered = self._intake.oldest(slots)
         recover, self._overdue = self._overdue, False
         self._next_claim_at = math.inf
-        is_behind = time.monotonic() - self._offers_stuck_since > _PATIENCE_WITH_OFFERS
+        began_at = time.monotonic()
+        is_behind = began_at - self._offers_stuck_since > _PATIENCE_WITH_OFFERS
         in_flight = self._capacity.in_flight
         room = self._capacity.describe() | {"is_behind": is_behind}
         claim = await self._claims.claim(offered, recover=recover, slots=slots, room=room)
@@ -105,7 +107,9 @@ class Dispatcher:
         more_overdue = claim.recovered or (recover and bool(room["full_tenants"]))
         self.hear_of_work(overdue=more_overdue, next_claim=claim.next_claim)
         if not (claim.leases or self._capacity.in_flight < in_flight or has_progressed):
-            self._rests_until = time.monotonic() + _REST_AFTER_EMPTY_CLAIM
+            # It may have passed over many closed queues, and must not do so all the time.
+            rest = min(4 * (time.monotonic() - began_at), _LONGEST_REST)
+            self._rests_until = time.monotonic() + max(rest, _REST_AFTER_EMPTY_CLAIM)
         return len(claim.leases)
 
     def _extend_drain(self) -> None:

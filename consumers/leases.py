@@ -105,3 +105,21 @@ class Capacity:
         self._apart += change * _WEIGHT_APART[min(lease.lost_leases, 2)]
         if lease.heavy_bytes:
             self._bytes_held[lease.tenant] += change * lease.heavy_bytes
+
+
+class Connections:
+    """A provider's few connections, of which one tenant can hold nine in ten.
+
+    Mail that waited for one after its start would be in doubt if this worker died.
+    """
+
+    def __init__(self, most: int) -> None:
+        self.free = most
+        self._share = most - most // 10
+        self.by_tenant = {"*": self._share}
+
+    def count(self, tenant: str, taken: int) -> None:
+        self.free -= taken
+        left = self.by_tenant.pop(tenant, self._share) - taken
+        if left < self._share:
+            self.by_tenant[tenant] = left

@@ -62,7 +62,7 @@ BEGIN
     END LOOP;
 
     IF installed.version = own_version AND to_regproc('routines_checksum') IS NOT NULL THEN
-        SELECT release = own_release AND checksum = routines_checksum() INTO is_current
+        SELECT (release = own_release AND checksum = routines_checksum()) IS TRUE INTO is_current
         FROM schema_version;
     END IF;
 

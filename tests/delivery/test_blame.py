@@ -2,25 +2,13 @@
 
 import pytest
 
-from sendonce.consumers.providers.contract import Outcome, Result
 from sendonce.operations.decision import Decision
 from sendonce.operations.providers import set_provider
 from sendonce.operations.status import read_status
+from tests.delivery.workers import cut_off
 
 ODD = {"to": ["odd@mail.example"]}
 REPLIES = ["server_error", "html_503", "rate_limit", "bad_key", "daily_quota", "accept_then_drop"]
-UNREACHABLE = Result(Outcome.TRANSIENT, "connect_failed")
-
-
-def cut_off(worker):
-    """Returns a function that mends the worker's network."""
-    adapter = worker.sender._providers["main"]
-
-    async def fail(*_):
-        return UNREACHABLE
-
-    adapter.send = adapter.check = fail
-    return lambda: (delattr(adapter, "send"), delattr(adapter, "check"))
 
 
 @pytest.mark.parametrize("fault", REPLIES)
@@ -50,6 +38,20 @@ def test_a_steady_flow_of_bad_mail_holds_only_its_tenant(worker, records, provid
     assert {records.outcome(mail) for mail in mails} == {("accepted", None)}
 
 
+def test_many_tenants_with_bad_mail_do_not_hold_one_that_is_sending(worker, records, provider):
+    records.enqueue("earlier")
+    worker.run()
+    provider.inject("server_error", times=None, recipient="odd@mail.example")
+    for number in range(30):
+        records.enqueue("odd", ODD, tenant=f"careless-{number}")
+    worker.run()
+    assert records.changes() == ["provider.paused"]
+
+    mails = records.enqueue_many(20)
+    worker.run()
+    assert {records.outcome(mail) for mail in mails} == {("accepted", None)}
+
+
 def test_one_mail_that_always_gets_a_429_slows_nobody_and_ends(worker, records, provider):
     provider.inject("rate_limit", times=None, retry_after=10, recipient="odd@mail.example")
     odd = records.enqueue("odd", ODD, policy=records.add_policy("thrice", max_attempts=3))
@@ -60,6 +62,14 @@ def test_one_mail_that_always_gets_a_429_slows_nobody_and_ends(worker, records, 
         records.advance_clock(minutes=1)
     assert records.outcome(odd) == ("quarantined", "attempts_exhausted")
     assert records.attempt_outcomes(odd) == ["throttled"] * 13
+
+
+def test_mail_that_once_failed_is_kept_through_a_spent_quota(worker, records, provider):
+    provider.inject("rate_limit")
+    provider.inject("daily_quota", times=None)
+    mail = records.enqueue(policy="urgent")
+    records.pass_time(worker, steps=30, minutes=30)
+    assert records.outcome(mail) == ("queued", "daily_quota")
 
 
 def test_probes_use_no_daily_cap(worker, records, provider):

@@ -33,6 +33,24 @@ def test_a_result_that_cannot_be_stored_holds_up_no_other(
     assert sent() == sorted(mails)
 
 
+@pytest.mark.parametrize(
+    ("refused", "ending"),
+    [
+        ("detail ? 'provider_message_id'", ("accepted", None)),
+        ("detail ->> 'outcome' = 'accepted'", ("quarantined", "not_recordable")),
+    ],
+)
+def test_less_of_a_refused_result_is_stored(
+    worker, records, db, sent, monkeypatch, refused, ending
+):
+    monkeypatch.setattr(claims, "_PATIENCE_WITH_REFUSED_RESULT", 0)
+    db.execute(f"ALTER TABLE sendonce.evidence ADD CHECK (({refused}) IS NOT TRUE)")
+    mail = records.enqueue()
+    worker.run()
+    assert (records.outcome(mail), sent()) == (ending, [mail])
+    assert records.status(mail)["in_doubt"] == (ending[0] == "quarantined")
+
+
 def test_mail_that_cannot_be_started_holds_up_no_other(worker, records, db, sent):
     mails = records.enqueue_many(40)
     refuse_event(db, "attempt.started", mails[0])

@@ -58,7 +58,7 @@ def test_the_window_also_closes_on_paused_mail(doubtful, worker, records):
 
 
 def test_doubt_is_not_retried_under_a_new_key(new_key, doubtful, make_worker, records, sent):
-    records.pass_time(make_worker(main={"api_key": new_key}), steps=1, seconds=16)
+    records.pass_time(make_worker(main={"api_key": new_key}), steps=3, seconds=10)
     assert records.outcome(doubtful) == ("quarantined", "outcome_unknown")
     assert sent() == [doubtful]
 
@@ -67,6 +67,8 @@ def test_doubt_is_left_to_a_worker_that_still_has_the_old_key(
     new_key, doubtful, worker, make_worker, records, sent
 ):
     new = make_worker(main={"api_key": new_key})
+    # As after an outage of the database, the new worker is the first one back.
+    records.pass_time(new, steps=2, minutes=1)
     for _ in range(6):
         records.advance_clock(seconds=10)
         worker.sweep()

@@ -175,6 +175,14 @@ def test_mail_that_was_under_way_proves_nothing(worker, records, relay):
     assert records.outcome(mail) == ("queued", "relay_denied")
 
 
+def test_one_tenant_leaves_a_connection_for_the_next(make_worker, records, relay):
+    worker = make_worker(providers={"main": relay.settings(connections=10)})
+    records.enqueue_many(30, tenant="slow")
+    assert len(worker.claim() + worker.claim()) == 9
+    other = records.enqueue(tenant="other")
+    assert [lease.id for lease in worker.claim()] == [other]
+
+
 def test_a_refused_mail_moves_alone(make_worker, records, relay, provider, sent):
     records.set_tenant("*", route=["main", "backup"])
     both = {"main": relay.settings(), "backup": provider_settings(provider)}

@@ -8,6 +8,7 @@ from sendonce.operations.metrics import status_metrics
 from sendonce.operations.status import read_status
 from sendonce.sandbox.installation import provider_settings
 from sendonce.sandbox.provider.client import SandboxProvider
+from tests.delivery.workers import cut_off
 from tests.records import held_by
 
 
@@ -122,6 +123,15 @@ def test_a_standby_serves_its_queue_while_the_first_choice_has_no_budget(
     assert mail in held_by(backup)
 
 
+def test_mail_keeps_moving_while_no_worker_can_connect(worker, records, backup):
+    cut_off(worker)
+    mails = []
+    for number in range(12):
+        mails.append(records.enqueue(f"mail-{number}"))
+        records.pass_time(worker, steps=1, minutes=5)
+        assert held_by(backup) == sorted(mails)
+
+
 def test_a_late_refusal_does_not_free_mail_to_move(worker, records, provider, backup, db):
     mail = records.enqueue()
     [lease] = worker.claim()
@@ -165,7 +175,7 @@ def test_a_replay_in_doubt_stays_with_its_provider(
     worker.run()
     replay(db, mail)
     without_main = make_worker(providers={"backup": provider_settings(backup)})
-    records.pass_time(without_main, steps=1, seconds=16)
+    records.pass_time(without_main, steps=3, seconds=10)
     assert records.outcome(mail) == ("quarantined", "provider_removed")
 
     pause_main(db)
@@ -189,7 +199,7 @@ def test_a_replay_in_doubt_that_already_waits_ends_with_its_provider(
     records.pass_time(worker, steps=1, seconds=5)
 
     without_main = make_worker(providers={"backup": provider_settings(backup)})
-    records.pass_time(without_main, steps=1, seconds=16)
+    records.pass_time(without_main, steps=3, seconds=10)
     assert records.outcome(mail) == ("quarantined", "provider_removed")
     assert records.status(older)["state"] == "queued"
     assert backup.requests() == []

@@ -7,6 +7,7 @@ from pydantic import SecretStr
 
 from sendonce.consumers.leases import Capacity
 from sendonce.consumers.mail.compose import compose
+from sendonce.consumers.providers.contract import Outcome, Result
 from sendonce.consumers.providers.registry import open_provider
 from sendonce.consumers.settings import DeliverySettings
 from sendonce.consumers.worker import Sender
@@ -114,3 +115,14 @@ class Worker:
 def run_together(*workers):
     for running in [worker.run_in_background() for worker in workers]:
         running.result(PATIENCE_SECONDS)
+
+
+def cut_off(worker):
+    """Returns a function that mends the worker's network."""
+    adapter = worker.sender._providers["main"]
+
+    async def fail(*_):
+        return Result(Outcome.TRANSIENT, "connect_failed")
+
+    adapter.send = adapter.check = fail
+    return lambda: (delattr(adapter, "send"), delattr(adapter, "check"))

@@ -132,6 +132,13 @@ class Simulation(RuleBasedStateMachine):
         )
         self.world.restart(worker, rotate_key)
 
+    @rule()
+    def rotate_every_key(self):
+        for worker in range(len(self.world.workers)):
+            self.world.restart(worker, rotate_key=True)
+        for _ in range(3):
+            self.pass_time(10, sweeps=1, worker=0)
+
     @rule(seconds=JUMPS, sweeps=st.sampled_from([2, 1, 0]), worker=WORKERS)
     def pass_time(self, seconds, sweeps, worker):
         self.world.pass_time(seconds)

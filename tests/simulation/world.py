@@ -160,9 +160,11 @@ class World:
         """With no more faults, give all mail the time to end."""
         for held in list(self.held):
             self.finish(held)
-        for seconds in [0, 31, 5, 121, *[1200] * 10]:
+        for seconds in [0, 31, 5, 121, *[1200] * 10, 10, 10]:
             self.pass_time(seconds)
-            self.workers[0].run()
+            # Each may have the only key that some mail in doubt can go under.
+            for worker in self.workers:
+                worker.run()
             if not self.records.states().keys() & {"queued", "attempting"}:
                 return
 

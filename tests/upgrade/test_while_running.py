@@ -66,6 +66,29 @@ def test_one_that_is_killed_leaves_the_old_release_working_and_can_be_run_again(
     assert held_by(provider) == sorted([in_flight, meanwhile])
 
 
+def test_one_that_fails_after_the_schema_has_changed_can_be_run_again(
+    old, installation, store, db, records, provider
+):
+    old.run("pause", "--tenant", "default")
+    worker = old.start_worker()
+    mail = records.enqueue()
+    parked = "SELECT FROM sendonce.notifications WHERE place = 'lane'"
+    wait_until(lambda: db.execute(parked).rowcount, "the mail to wait")
+    worker.stop()
+    db.execute("ALTER TABLE sendonce.notifications ADD CONSTRAINT stop CHECK (false) NOT VALID")
+    with pytest.raises(psycopg.errors.CheckViolation):
+        schema.install(store)
+    with pytest.raises(OperatorError, match="Run `sendonce setup`"):
+        schema.open_installation(store)
+
+    db.execute("ALTER TABLE sendonce.notifications DROP CONSTRAINT stop")
+    installation.run("setup")
+    installation.run("resume", "--tenant", "default")
+    installation.start_worker()
+    records.wait_for(mail, "accepted")
+    assert held_by(provider) == [mail]
+
+
 @pytest.mark.parametrize("has_enqueued", [True, False])
 def test_an_open_transaction_delays_the_upgrade_and_nothing_else(
     old, store, db, application, records, has_enqueued

@@ -18,7 +18,7 @@ SELECT coalesce(pg_sequence_last_value('public.refusals'), 0);
 
 -- name: hold_claims
 -- The table, since a claim may skip a locked row.
-LOCK TABLE sendonce.providers IN EXCLUSIVE MODE;
+LOCK TABLE sendonce.meters IN EXCLUSIVE MODE;
 
 -- name: waits_for_a_lock
 SELECT EXISTS (

@@ -17,7 +17,7 @@ ALTER TABLE notifications
     ADD turned_away smallint NOT NULL DEFAULT 0,
     ADD lost_leases smallint NOT NULL DEFAULT 0;
 ALTER TABLE tenants ADD resumed_at timestamptz;
-ALTER TABLE workers ADD providers jsonb NOT NULL DEFAULT '[]';
+ALTER TABLE workers ADD providers jsonb NOT NULL DEFAULT '[]', ADD live_since timestamptz;
 
 DROP TABLE lanes, turns;
 
@@ -57,7 +57,7 @@ CREATE TABLE turns (
     due_at    timestamptz
 );
 
-CREATE INDEX turns_by_tenant ON turns (tenant, priority);
+CREATE INDEX turns_by_tenant ON turns (tenant);
 CREATE INDEX turns_in_line ON turns (priority, due_at);
 ALTER TABLE turns REPLICA IDENTITY FULL;
 
@@ -70,6 +70,7 @@ CREATE TABLE pauses (
     reason        text NOT NULL,
     weight        integer NOT NULL DEFAULT 0,
     tenants       text[],
+    spared        text[] NOT NULL DEFAULT '{}',
     failing_since timestamptz NOT NULL,
     failed_at     timestamptz NOT NULL,
     paused_at     timestamptz,

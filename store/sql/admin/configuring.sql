@@ -35,7 +35,8 @@ BEGIN
     INSERT INTO providers (name) VALUES (provider) ON CONFLICT DO NOTHING;
     UPDATE providers
     SET (rate, paused, resumed_at) = (
-        SELECT rate, paused, CASE WHEN providers.paused AND NOT paused THEN clock() ELSE resumed_at END
+        SELECT rate, paused,
+            CASE WHEN providers.paused AND NOT paused THEN clock() ELSE resumed_at END
         FROM jsonb_populate_record(providers, settings)
     )
     WHERE name = provider;

@@ -17,7 +17,7 @@ BEGIN
         ))
         RETURNING fingerprint
     )
-    SELECT array_agg(DISTINCT name) INTO due FROM taken JOIN providers_of(worker) USING (fingerprint);
+    SELECT array_agg(name) INTO due FROM taken JOIN providers_of(worker) USING (fingerprint);
     RETURN coalesce(due, '{}');
 END $$;
 
@@ -26,13 +26,12 @@ CREATE FUNCTION record_check(worker jsonb, result result) RETURNS jsonb[]
 LANGUAGE plpgsql SECURITY DEFINER AS $$
 DECLARE
     moment timestamptz;
-    checked provider_state;
+    checked record;
     fails boolean;
 BEGIN
     PERFORM lock_providers(worker);
     moment := clock();
-    SELECT * INTO checked FROM unnest(provider_states(worker, moment)) WHERE name = result.provider;
-    PERFORM charge(checked.budget, 1, 0, 0, 0, moment);
+    SELECT * INTO checked FROM providers_of(worker) WHERE name = result.provider;
 
     IF result.scope = 'worker' THEN
         INSERT INTO pauses (
@@ -45,17 +44,18 @@ BEGIN
         ON CONFLICT ON CONSTRAINT pauses_pkey DO UPDATE SET failed_at = moment;
         -- It is this worker's own trouble until all the others have it too.
         PERFORM FROM live_workers(moment) AS other
-        WHERE checked.fingerprint = ANY (other.fingerprints) AND NOT EXISTS (
-            SELECT FROM pauses WHERE (fingerprint, worker_name) = (checked.fingerprint, other.name)
-        );
+        WHERE checked.fingerprint = ANY (other.fingerprints)
+            AND NOT is_cut_off(checked.fingerprint, other.name);
         IF FOUND THEN
             RETURN '{}';
         END IF;
     ELSE
-        DELETE FROM pauses WHERE (fingerprint, worker_name) = (checked.fingerprint, worker ->> 'name');
+        UPDATE meters SET tokens = tokens - 1 WHERE name = 'provider ' || checked.name;
+        DELETE FROM pauses
+        WHERE (fingerprint, worker_name) = (checked.fingerprint, worker ->> 'name');
     END IF;
 
-    -- A proxy or a narrow key may refuse only the check, so a refusal must be the one that mail got.
+    -- A proxy or a narrow key may refuse the check alone, so mail must have got the same refusal.
     fails := result.outcome IN ('transient', 'unknown') OR result.outcome = 'blocked' AND EXISTS (
         SELECT FROM pauses WHERE (fingerprint, reason) = (checked.fingerprint, result.reason)
     );

@@ -6,9 +6,11 @@ CREATE FUNCTION retry_delay(
 LANGUAGE sql VOLATILE
 RETURN greatest('0', told_to_wait(result), (0.5 + random() / 2) * CASE
     -- Doubling, with jitter over the upper half.
-    WHEN counts OR result.outcome IN ('transient', 'unknown') AND result.scope <> 'worker' THEN least(
-        policy.max_backoff, policy.backoff * 2 ^ least(n.attempts - n.attempts_at_replay - 1, 20)
-    )
+    WHEN counts OR result.outcome IN ('transient', 'unknown') AND result.scope <> 'worker'
+        THEN least(
+            policy.max_backoff,
+            policy.backoff * 2 ^ least(n.attempts - n.attempts_at_replay - 1, 20)
+        )
     -- What costs nothing is tried again at once, and after that at up to a minute's distance.
     WHEN result.outcome = 'deferred'
         OR is_turned_away(result) AND (n.failed_at IS NOT NULL OR n.turned_away > 0)
@@ -23,7 +25,7 @@ CREATE FUNCTION final_reason(
 LANGUAGE sql STABLE
 RETURN CASE
     WHEN result.outcome IN ('denied', 'refused') OR result.outcome = 'permanent' AND counts
-        THEN result.reason
+        OR result.reason = 'not_recordable' THEN result.reason
     WHEN result.outcome = 'unknown' AND n.key_expires_at <= n.due_at THEN 'outcome_unknown'
     WHEN n.lost_leases >= 4 THEN 'workers_lost'
     WHEN NOT counts THEN NULL
@@ -67,9 +69,9 @@ BEGIN
             size = coalesce((result).size, n.size),
             in_doubt = n.in_doubt OR (result).outcome = 'unknown',
             risk_accepted = n.risk_accepted AND (result).outcome <> 'unknown',
-            key_expires_at = CASE WHEN (result).needs_decision THEN moment ELSE n.key_expires_at END,
+            key_expires_at = CASE WHEN (result).needs_decision THEN moment ELSE key_expires_at END,
             attempts = n.attempts - (had_started AND NOT counts)::integer,
-            turned_away = least(10, n.turned_away + (is_turned_away(result) AND NOT is_paused)::int),
+            turned_away = least(10, turned_away + (is_turned_away(result) AND NOT is_paused)::int),
             lost_leases = CASE
                 WHEN (result).reason = 'lease_expired' THEN n.lost_leases + 1
                 WHEN had_started THEN 0
@@ -88,7 +90,8 @@ BEGIN
             END
         FROM judged, policies AS policy
         WHERE by_key(n.id, (result).id) AND policy.id = n.policy_id
-        RETURNING n.id, n.tenant, judged.*, final_reason(result, counts, n, policy, moment) AS ending
+        RETURNING
+            n.id, n.tenant, judged.*, final_reason(result, counts, n, policy, moment) AS ending
     )
     SELECT
         array_agg((id, CASE (result).outcome
@@ -101,6 +104,6 @@ BEGIN
     FROM settled;
 
     PERFORM close_mail(closings), tally('retried', retrying);
-    PERFORM give_back(worker, unstarted, unspent, moment);
+    PERFORM give_back(worker, unstarted, unspent);
     PERFORM put_in_queue(ARRAY(SELECT id FROM unnest(failures)));
 END $$;

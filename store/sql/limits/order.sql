@@ -1,13 +1,20 @@
 -- Who goes next. Every claim and every start asks `in_order`, and then `those_that_fit`.
 
--- Something that a mail takes some of, and how much of it is left. A null room has no limit.
+-- Something that a mail takes some of, and how much of it is left. A null amount is the mail's
+-- size, and a null room has no limit.
 CREATE TYPE need AS (name text, amount integer, room bigint);
+
+-- A part of the worker, of which consumers/leases.py says how much is left for each tenant.
+CREATE FUNCTION own_need(worker jsonb, part text, tenant text, amount integer) RETURNS need
+LANGUAGE sql IMMUTABLE
+RETURN ROW(
+    part || ' ' || tenant, amount, coalesce(worker -> part ->> tenant, worker -> part ->> '*')
+)::need;
 
 -- What a queue's mail needs in order to go now, but for its tenant's budget. `step` is 'claim' or
 -- 'start'. No row if it has no provider to go to.
 CREATE FUNCTION needs_of(
-    queue queues, size integer, step text, worker jsonb, providers provider_state[],
-    moment timestamptz
+    queue queues, step text, worker jsonb, providers provider_state[], moment timestamptz
 ) RETURNS TABLE (provider provider_state, passed_over text, probe text, needs need[])
 LANGUAGE sql STABLE
 BEGIN ATOMIC
@@ -15,11 +22,12 @@ BEGIN ATOMIC
         ('provider ' || (provider).name, 1, least((provider).connections, CASE step
             WHEN 'claim' THEN (provider).budget.claim_room ELSE (provider).budget.start_room
         END))::need,
+        CASE WHEN (provider).connections IS NOT NULL
+            THEN own_need(worker, 'connections to ' || (provider).name, (queue).tenant, 1)
+        END,
         CASE WHEN probe IS NOT NULL THEN ('probe ' || (provider).name || probe, 1, 1)::need END,
-        CASE WHEN (queue).is_large THEN ('memory', size, (worker ->> 'bytes')::bigint)::need END,
-        CASE WHEN (queue).is_large THEN ('memory of ' || (queue).tenant, size, coalesce(
-            worker -> 'tenant_bytes' ->> (queue).tenant, worker -> 'tenant_bytes' ->> '*'
-        )::bigint)::need END,
+        CASE WHEN (queue).is_large THEN ('bytes', NULL, worker ->> 'bytes')::need END,
+        CASE WHEN (queue).is_large THEN own_need(worker, 'tenant_bytes', (queue).tenant, NULL) END,
         -- After one lost lease mail goes in small groups, and after two with no other such mail.
         CASE (queue).lost_leases
             WHEN 1 THEN ('apart', 1, 32 - (worker ->> 'apart')::integer)::need
@@ -37,8 +45,9 @@ CREATE TYPE candidate AS (
     provider    text,
     passed_over text,
     probe       text,
+    size        integer,
     waited      boolean,
-    is_plain    boolean,  -- nothing lies between its claim and its start
+    starts      boolean,  -- in this very step, with no lease for preparing first
     needs       need[]
 );
 
@@ -53,34 +62,46 @@ DECLARE
     priorities CONSTANT priority[] := ARRAY(SELECT DISTINCT priority FROM unnest(mail) ORDER BY 1);
 BEGIN
     RETURN ARRAY(
-        WITH by_tenant AS (
+        WITH by_queue AS MATERIALIZED (
+            SELECT
+                (queue).tenant, (queue).priority, members, passed_over, probe,
+                (provider).name AS provider,
+                (provider).budget.claimed,
+                least((provider).budget.start_room, (own -> 'start_room')::integer) > 0 AS has_room,
+                CASE
+                    WHEN own IS NULL THEN needs
+                    ELSE needs || ('tenant ' || (queue).tenant, 1, own ->> (step || '_room'))::need
+                END AS needs,
+                (
+                    SELECT max(served_at) FROM turns
+                    WHERE is_turn_of(turns, (queue).tenant, (queue).priority)
+                ) AS served_at
+            FROM (
+                SELECT queue_of(n) AS queue, array_agg(n) AS members
+                FROM unnest(mail) AS n
+                WHERE (send_at IS NULL OR send_at <= moment) AND has_slots_for(worker, tenant)
+                GROUP BY 1
+            ) AS grouped
+            CROSS JOIN needs_of(queue, step, worker, providers, moment)
+            CROSS JOIN LATERAL (SELECT budgets -> (queue).tenant) AS tenant_budget (own)
+        ),
+        by_tenant AS (
             SELECT
                 (
-                    n.id, n.tenant, (way.provider).name, passed_over, probe, n.place = 'queue',
-                    NOT n.needs_preparing
-                        AND NOT EXISTS (
+                    n.id, n.tenant, queue.provider, passed_over, probe, n.size, n.place = 'queue',
+                    step = 'start' OR has_room AND (worker ->> 'starts_at_once')::boolean
+                        AND NOT needs_preparing AND NOT EXISTS (
                             SELECT FROM suppressions
-                            WHERE address_hash = ANY (n.recipient_hashes) AND by_key(tenant, n.tenant)
-                        )
-                        AND (way.provider).budget.start_room > 0
-                        AND budgets -> n.tenant -> 'start_room' IS DISTINCT FROM '0',
-                    CASE WHEN budgets ? n.tenant THEN needs || (
-                        'tenant ' || n.tenant, 1,
-                        coalesce((budgets -> n.tenant ->> (step || '_room'))::integer, 0)
-                    )::need ELSE needs END
+                            WHERE address_hash = ANY (recipient_hashes) AND by_key(tenant, n.tenant)
+                        ),
+                    needs
                 )::candidate AS candidate,
-                n.priority,
-                n.due_at,
-                (way.provider).name AS provider,
-                (way.provider).budget.claimed,
+                n.priority, n.due_at, queue.provider, claimed, served_at,
                 array_position(priorities, n.priority) - 1 AS levels_down,
-                (SELECT max(served_at) FROM turns WHERE (tenant, priority) = (n.tenant, n.priority))
-                    AS served_at,
                 row_number() OVER (
-                    PARTITION BY n.tenant, n.priority ORDER BY NOT n.in_doubt, n.place = 'new', n.due_at
+                    PARTITION BY n.tenant, n.priority ORDER BY NOT in_doubt, place = 'new', due_at
                 ) AS round
-            FROM unnest(mail) AS n, needs_of(queue_of(n), n.size, step, worker, providers, moment) way
-            WHERE n.send_at IS NULL OR n.send_at <= moment
+            FROM by_queue AS queue, unnest(members) AS n
         )
         SELECT candidate
         FROM by_tenant, LATERAL (SELECT (10 ^ levels_down)::integer) AS one_in (every)
@@ -111,7 +132,9 @@ BEGIN
             CONTINUE next_mail WHEN coalesce((used -> need.name)::bigint, 0) >= need.room;
         END LOOP;
         FOREACH need IN ARRAY one.needs LOOP
-            used[need.name] := to_jsonb(coalesce((used -> need.name)::bigint, 0) + need.amount);
+            used[need.name] := to_jsonb(
+                coalesce((used -> need.name)::bigint, 0) + coalesce(need.amount, one.size)
+            );
         END LOOP;
         chosen := array_append(chosen, one);
     END LOOP;

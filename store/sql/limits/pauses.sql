@@ -9,9 +9,21 @@ BEGIN ATOMIC
     WHERE fingerprint = of_fingerprint
         AND sender_domain IN ('', domain)
         AND paused_at IS NOT NULL
-        -- Until five tenants have failed, or a request without mail, the cause may be theirs.
-        AND (tenant = ANY (tenants) OR cardinality(tenants) >= 5 OR is_down);
+        -- Until five tenants have failed, or a check has, the cause may be theirs alone.
+        AND (
+            is_down OR tenant = ANY (tenants)
+            OR cardinality(tenants) >= 5 AND tenant <> ALL (spared)
+        );
 END;
+
+CREATE FUNCTION is_cut_off(of_fingerprint text, name text) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN EXISTS (
+        SELECT FROM pauses
+        WHERE (fingerprint, sender_domain, worker_name) = (of_fingerprint, '', name)
+    );
+END $$;
 
 -- A relay that denies one recipient answers just like one that wants a login.
 CREATE FUNCTION is_ambiguous(reason text) RETURNS boolean
@@ -23,7 +35,7 @@ CREATE FUNCTION next_try_at(since timestamptz, moment timestamptz) RETURNS times
 LANGUAGE sql STABLE
 RETURN moment + least(greatest((moment - since) / 2, '1 second'), '1 minute');
 
--- Only a mail's first failure has weight, and a weight of 10 begins a pause.
+-- A weight of 10 begins a pause. A mail has weight when it first fails, or is newly blocked.
 CREATE FUNCTION count_failures(worker jsonb, failures result[], moment timestamptz) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
@@ -39,12 +51,13 @@ BEGIN
         min(outcome),
         (array_agg(result.reason ORDER BY outcome))[1],
         sum(CASE
+            WHEN outcome = 'blocked' AND NOT is_ambiguous(result.reason)
+                AND (n.failed_at IS NULL OR n.reason <> result.reason) THEN 10
             WHEN n.failed_at IS NOT NULL OR scope = 'worker' THEN 0
-            WHEN outcome = 'blocked' AND NOT is_ambiguous(result.reason) THEN 10
             WHEN outcome = 'throttled' THEN 4
             ELSE 1
         END),
-        array_agg(DISTINCT n.tenant) FILTER (WHERE n.failed_at IS NULL),
+        array_agg(DISTINCT n.tenant),
         moment,
         moment,
         max(moment + throttled_for(result)) FILTER (WHERE n.failed_at IS NULL),
@@ -64,6 +77,7 @@ BEGIN
             ELSE 1
         END),
         tenants = ARRAY(SELECT DISTINCT unnest(known.tenants || excluded.tenants) LIMIT 5),
+        spared = ARRAY(SELECT unnest(known.spared) EXCEPT SELECT unnest(excluded.tenants)),
         failing_since = CASE known.weight WHEN 0 THEN moment ELSE known.failing_since END,
         outcome = excluded.outcome,
         reason = excluded.reason,
@@ -84,7 +98,18 @@ BEGIN
         UPDATE pauses
         SET paused_at = moment,
             probe_at = coalesce(probe_at, moment + '1 second'),
-            retry_at = coalesce(retry_at, moment + '1 second')
+            retry_at = coalesce(retry_at, moment + '1 second'),
+            -- Tenants whose mail was the last to be accepted go on until some of theirs fails too.
+            spared = ARRAY(
+                SELECT DISTINCT tenant
+                FROM (
+                    SELECT tenant FROM notifications
+                    WHERE state = 'accepted' AND closed_at IS NOT NULL
+                    ORDER BY closed_at DESC
+                    LIMIT 100
+                ) AS latest
+                WHERE outcome <> 'throttled'
+            )
         WHERE fingerprint = ANY (fingerprints(worker)) AND paused_at IS NULL AND weight >= 10
         RETURNING *
     LOOP

@@ -25,6 +25,11 @@ CREATE FUNCTION arrival(is_streamed boolean) RETURNS text
 LANGUAGE sql IMMUTABLE
 RETURN CASE WHEN is_streamed THEN 'stream' ELSE 'sweep' END;
 
+-- The cast keeps a plan that was made for a short line off the index of the whole line.
+CREATE FUNCTION is_turn_of(turn turns, tenant text, priority priority) RETURNS boolean
+LANGUAGE sql STABLE
+RETURN turn.tenant = tenant AND turn.priority::text = priority::text;
+
 -- Works out anew when these turns are due. Those with a `served_at` go to the back of the line.
 -- A wait for budget is capped, so a change of limits that this overlapped is seen in the end.
 CREATE FUNCTION refresh_turns(touched turns[], moment timestamptz) RETURNS void
@@ -33,10 +38,11 @@ BEGIN
     WITH replaced AS (
         DELETE FROM turns
         WHERE ctid = ANY (ARRAY(
-            SELECT old.ctid FROM unnest(touched) AS turn, LATERAL (
-                SELECT ctid FROM turns WHERE (tenant, priority) = (turn.tenant, turn.priority)
-                FOR UPDATE SKIP LOCKED
-            ) AS old
+            SELECT old.ctid FROM (SELECT DISTINCT tenant, priority FROM unnest(touched)) AS turn,
+                LATERAL (
+                    SELECT ctid FROM turns WHERE is_turn_of(turns, turn.tenant, turn.priority)
+                    FOR UPDATE SKIP LOCKED
+                ) AS old
         ))
         RETURNING *
     )
@@ -64,7 +70,8 @@ CREATE FUNCTION place_in_line(served_at timestamptz, moment timestamptz) RETURNS
 LANGUAGE sql STABLE
 RETURN least(coalesce(served_at, moment - '1 microsecond'::interval), moment);
 
--- The same for queues, and then for their turns. Empty ones go.
+-- The same for queues, and then for their turns. Empty ones go. Those of a `served` turn go to the
+-- back with it.
 CREATE FUNCTION refresh_queues(touched queues[], served turns[], moment timestamptz) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
@@ -85,7 +92,12 @@ BEGIN
         FROM (SELECT * FROM unnest(touched) UNION ALL SELECT * FROM replaced) AS known
         ORDER BY id, served_at DESC NULLS LAST
     ) AS queue
-    CROSS JOIN LATERAL (SELECT place_in_line(queue.served_at, moment)) AS in_line (since)
+    CROSS JOIN LATERAL (
+        SELECT CASE
+            WHEN (tenant, priority) IN (SELECT tenant, priority FROM unnest(served)) THEN moment
+            ELSE place_in_line(queue.served_at, moment)
+        END
+    ) AS in_line (since)
     CROSS JOIN LATERAL (
         SELECT due_at FROM notifications WHERE place = 'queue' AND queue_id = queue.id
         ORDER BY due_at
@@ -117,7 +129,7 @@ BEGIN
             WHERE id = ANY (ids) AND state::text = 'queued'
             RETURNING queue_of(n) AS queue
         )
-        SELECT array_agg(with_id(queue)) INTO touched FROM (SELECT DISTINCT queue FROM put) AS kinds;
+        SELECT array_agg(with_id(queue)) INTO touched FROM (SELECT DISTINCT queue FROM put) AS once;
         PERFORM refresh_queues(touched, '{}', moment);
     END IF;
 END $$;

@@ -8,6 +8,7 @@ CREATE TYPE provider_state AS (
     is_default  boolean,  -- takes the mail that has no route
     is_paused   boolean,  -- by an operator
     has_pauses  boolean,
+    is_cut_off  boolean,  -- this worker cannot connect to it
     connections integer,  -- that this worker has free; null if it opens as many as it needs
     budget      budget
 );
@@ -19,19 +20,15 @@ BEGIN
         SELECT (
             own.name, own.fingerprint, own.key_window, own.is_default,
             coalesce(setting.paused, false),
-            found.has_pauses,
-            CASE WHEN is_cut_off THEN 0 ELSE (worker -> 'connections' ->> own.name)::integer END,
+            EXISTS (SELECT FROM pauses WHERE fingerprint = own.fingerprint),
+            is_cut_off(own.fingerprint, worker ->> 'name'),
+            worker -> 'connections' ->> own.name,
             budget
         )::provider_state
         FROM providers_of(worker) AS own
         LEFT JOIN providers AS setting ON by_key(setting.name, own.name)
         CROSS JOIN provider_budget(own.name, least(coalesce(setting.rate, own.rate), 1e9), moment)
             AS budget
-        CROSS JOIN LATERAL (
-            SELECT count(paused_at) > 0, bool_or(worker_name = worker ->> 'name')
-            FROM pauses
-            WHERE fingerprint = own.fingerprint
-        ) AS found (has_pauses, is_cut_off)
     );
 END $$;
 
@@ -59,14 +56,14 @@ BEGIN ATOMIC
         provider,
         CASE WHEN (queue).bound_to IS NULL THEN nullif(in_force.route[1], provider.name) END,
         provider.is_paused OR coalesce(pause.is_failing, false),
-        provider.is_paused OR coalesce(pause.is_held, false),
+        provider.is_paused OR provider.is_cut_off OR coalesce(pause.is_held, false),
         pause.probe
     FROM route_in_force((queue).route, (queue).tenant) AS in_force
     CROSS JOIN unnest(providers) AS provider
     CROSS JOIN LATERAL (
         SELECT
             bool_or(outcome <> 'throttled') AS is_failing,
-            bool_or(CASE WHEN (queue).has_failed THEN retry_at ELSE probe_at END > moment) AS is_held,
+            bool_or(moment < CASE WHEN (queue).has_failed THEN retry_at ELSE probe_at END) is_held,
             min(sender_domain) AS probe
         FROM pauses_over(provider.fingerprint, (queue).tenant, (queue).sender_domain)
         WHERE provider.has_pauses
@@ -77,7 +74,7 @@ BEGIN ATOMIC
         provider.is_default
     )
     ORDER BY
-        provider.is_paused OR (pause.is_failing AND pause.is_held) IS TRUE,
+        provider.is_paused OR (is_failing AND (pause.is_held OR provider.is_cut_off)) IS TRUE,
         -- Mail that one provider refused goes on to the next, and in the end round again.
         array_position(in_force.route, provider.name)
             <= array_position(in_force.route, (queue).refused_by),

@@ -8,7 +8,8 @@ BEGIN
         SELECT jsonb_build_object(
             'again', array_agg(other.id) FILTER (WHERE n.place = 'new'),
             'missing', array_agg(other.id) FILTER (
-                WHERE n.id IS NULL AND NOT EXISTS (SELECT FROM identities WHERE by_key(id, other.id))
+                WHERE n.id IS NULL
+                    AND NOT EXISTS (SELECT FROM identities WHERE by_key(id, other.id))
             )
         )
         FROM (SELECT unnest(offered) EXCEPT SELECT id FROM unnest(chosen)) AS other (id)

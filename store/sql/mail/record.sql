@@ -91,6 +91,7 @@ DECLARE
     acceptances closing[];
     outcomes text[];
     successes result[];
+    domains text[];
     partly_refused result[];
     news jsonb[] := '{}';
 BEGIN
@@ -99,7 +100,7 @@ BEGIN
         FROM (SELECT * FROM unnest(results) ORDER BY id) AS sorted
         CROSS JOIN LATERAL (SELECT sorted::result) AS typed (result)
         CROSS JOIN LATERAL (
-            SELECT state, claim_token, attempt_id
+            SELECT state, claim_token, attempt_id, sender_domain
             FROM notifications
             WHERE id = sorted.id
             FOR NO KEY UPDATE
@@ -136,8 +137,11 @@ BEGIN
             WHERE holds_lease AND attempt_id IS NOT NULL
                 OR overtaken AND (result).outcome = 'accepted'
         ),
-        array_agg(result) FILTER (WHERE (holds_lease OR overtaken) AND (result).outcome = 'accepted')
-    INTO partly_refused, late, failures, acceptances, outcomes, successes
+        array_agg(result) FILTER (
+            WHERE (holds_lease OR overtaken) AND (result).outcome = 'accepted'
+        ),
+        array_agg(DISTINCT sender_domain)
+    INTO partly_refused, late, failures, acceptances, outcomes, successes, domains
     FROM judged;
 
     PERFORM close_mail(acceptances);
@@ -156,10 +160,14 @@ BEGIN
     END IF;
     PERFORM tally('finished', outcomes);
 
-    -- In this order, failures beside an acceptance begin no pause, and those that begin one are free.
-    IF EXISTS (SELECT FROM unnest(failures) WHERE scope <> 'mail') OR successes IS NOT NULL
-        AND EXISTS (SELECT FROM pauses WHERE fingerprint = ANY (fingerprints(worker)))
-    THEN
+    -- In this order, failures beside an acceptance begin no pause, and the last before one is free.
+    IF EXISTS (SELECT FROM unnest(failures) WHERE scope <> 'mail') OR EXISTS (
+        SELECT FROM pauses
+        WHERE fingerprint = ANY (fingerprints(worker))
+            AND sender_domain = ANY (array_append(domains, ''))
+            AND worker_name = ''
+            AND successes IS NOT NULL
+    ) THEN
         PERFORM lock_providers(worker);
         PERFORM count_failures(worker, failures, moment);
         news := end_pauses(successes);
@@ -205,7 +213,9 @@ EXCEPTION WHEN data_exception OR integrity_constraint_violation OR plpgsql_error
     BEGIN
         UPDATE notifications SET in_doubt = in_doubt OR attempt_id IS NOT NULL
         WHERE id = (results[1]).id;
-        PERFORM close_mail(ARRAY[((results[1]).id, 'quarantined', 'not_recordable', NULL)::closing]);
+        PERFORM close_mail(
+            ARRAY[((results[1]).id, 'quarantined', 'not_recordable', NULL)::closing]
+        );
         RETURN 1;
     EXCEPTION WHEN data_exception OR integrity_constraint_violation OR plpgsql_error THEN
         RETURN 0;  -- It stays an overdue lease, which reports count as late mail.

@@ -40,7 +40,7 @@ DECLARE
     arrivals text[];
     passed_over_providers text[];
 BEGIN
-    IF cardinality(chosen) = 0 THEN
+    IF NOT EXISTS (SELECT FROM unnest(chosen) WHERE starts) THEN
         RETURN '{}';
     END IF;
     -- A start that a crash forgot would leave no doubt, and the mail could go out again.
@@ -70,7 +70,7 @@ BEGIN
             )
         FROM unnest(chosen) AS one
         JOIN own ON own.name = one.provider
-        WHERE by_key(n.id, one.id)
+        WHERE by_key(n.id, one.id) AND one.starts
         RETURNING
             n.id, n.attempt_id, n.attempts, n.provider, n.fingerprint, n.via,
             one.waited, one.passed_over, lease_of(n, one.waited) AS lease
@@ -99,81 +99,9 @@ BEGIN
     PERFORM note_probe(n, one.probe, moment)
     FROM unnest(chosen) AS one
     JOIN notifications AS n ON by_key(n.id, one.id)
-    WHERE one.probe IS NOT NULL;
+    WHERE one.probe IS NOT NULL AND one.starts;
     PERFORM tally('failover', passed_over_providers), tally('started', arrivals);
     RETURN leases;
-END $$;
-
--- The end of a claim. Plain mail starts at once, and the rest is leased for preparing. So is mail
--- with a suppressed recipient, and all mail of a worker whose last claim failed for its rows.
-CREATE FUNCTION lease_or_start(
-    chosen candidate[], streamed uuid[], token uuid, worker jsonb, providers provider_state[],
-    budgets jsonb, moment timestamptz
-) RETURNS jsonb
-LANGUAGE plpgsql AS $$
-DECLARE
-    plain candidate[];
-    others candidate[];
-    leases lease[];
-BEGIN
-    SELECT
-        coalesce(array_agg(one) FILTER (WHERE at_once), '{}'),
-        array_agg(one) FILTER (WHERE NOT at_once)
-    INTO plain, others
-    FROM unnest(chosen) AS one,
-        LATERAL (SELECT is_plain AND (worker ->> 'starts_at_once')::boolean) AS judged (at_once);
-
-    IF others IS NOT NULL THEN
-        WITH leased AS (
-            UPDATE notifications AS n
-            SET state = 'attempting',
-                place = 'lease',
-                due_at = lease_end(worker, n.size, moment),
-                queue_id = NULL,
-                claim_token = token,
-                via = coalesce(n.via, arrival(n.id IN (SELECT unnest(streamed))))
-            FROM unnest(others) AS one
-            WHERE by_key(n.id, one.id)
-            RETURNING lease_of(n, one.waited) AS lease
-        )
-        SELECT array_agg(lease) INTO leases FROM leased;
-    END IF;
-
-    leases := start_attempts(plain, streamed, token, worker, moment) || leases;
-    PERFORM charge_all(plain, plain || others, others, '{}', providers, budgets, moment);
-    RETURN to_jsonb(leases);
-END $$;
-
--- Charges each meter for its part of these four lists, which `charge` explains.
-CREATE FUNCTION charge_all(
-    started candidate[], claimed candidate[], leased candidate[], waiting candidate[],
-    providers provider_state[], budgets jsonb, moment timestamptz
-) RETURNS void
-LANGUAGE plpgsql AS $$
-BEGIN
-    PERFORM charge(
-        budget,
-        count(*) FILTER (WHERE list = 'started'),
-        count(*) FILTER (WHERE list = 'claimed'),
-        count(*) FILTER (WHERE list = 'leased'),
-        count(*) FILTER (WHERE list = 'waiting'),
-        moment
-    )
-    FROM (
-        SELECT 'started', tenant, provider FROM unnest(started)
-        UNION ALL
-        SELECT 'claimed', tenant, provider FROM unnest(claimed)
-        UNION ALL
-        SELECT 'leased', tenant, provider FROM unnest(leased)
-        UNION ALL
-        SELECT 'waiting', tenant, provider FROM unnest(waiting)
-    ) AS mail (list, tenant, provider), LATERAL (
-        SELECT budget FROM unnest(providers) WHERE name = mail.provider
-        UNION ALL
-        SELECT jsonb_populate_record(NULL::budget, budgets -> tenant)
-        WHERE budgets -> tenant <> '{}'
-    ) AS charged
-    GROUP BY budget;
 END $$;
 
 -- Starts mail that was claimed earlier, once a worker has prepared it. recipients.sql describes
@@ -231,8 +159,8 @@ BEGIN
     );
     chosen := ARRAY(
         SELECT (
-            id, tenant, provider, passed_over, probe,
-            prepared -> id::text -> 'waited', is_plain, needs
+            id, tenant, provider, passed_over, probe, size,
+            prepared -> id::text -> 'waited', starts, needs
         )::candidate
         FROM unnest(chosen)
         WHERE id <> ALL (refused)
@@ -240,12 +168,12 @@ BEGIN
 
     PERFORM settle_contents(chosen, prepared, withheld, moment);
     leases := start_attempts(chosen, '{}', NULL, worker, moment);
-    PERFORM charge_all(chosen, '{}', '{}', waiting, providers, budgets, moment);
+    PERFORM charge('start', chosen, waiting, providers, budgets, moment);
     IF cardinality(chosen || waiting) < cardinality(ids) THEN
         closed := ARRAY(
             SELECT n FROM notifications AS n WHERE id = ANY (ids) AND place::text IS NULL
         );
-        PERFORM give_back(worker, ARRAY(SELECT tenant FROM unnest(closed)), '{}', moment);
+        PERFORM give_back(worker, ARRAY(SELECT tenant FROM unnest(closed)), NULL);
     END IF;
     RETURN jsonb_build_object(
         'started', leases,

@@ -24,11 +24,10 @@ BEGIN
         WHERE rate < 'Infinity'
         ORDER BY tenant
         ON CONFLICT (tenant) DO UPDATE
-        SET balance = refilled(
-                meter.balance, meter.counted_at, submission_rate(meter.tenant), excluded.balance,
-                greatest(meter.counted_at, excluded.counted_at)
-            ),
-            counted_at = greatest(meter.counted_at, excluded.counted_at)
+        -- As in read_meter(), a reading from the future holds up nothing.
+        SET balance = least(excluded.balance, meter.balance + submission_rate(meter.tenant)
+                * abs(date_part('epoch', clock() - meter.counted_at))),
+            counted_at = clock()
         RETURNING tenant, balance
     )
     SELECT jsonb_object_agg(tenant, balance) INTO balances FROM locked;

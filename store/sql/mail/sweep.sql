@@ -53,7 +53,10 @@ DECLARE
     );
     closings closing[];
 BEGIN
-    IF cardinality(stranded) = 0 THEN
+    -- After an outage of the database, the other workers need time to come back too.
+    IF cardinality(stranded) = 0 OR NOT EXISTS (
+        SELECT FROM live_workers(moment) WHERE live_since <= moment - interval '15 seconds'
+    ) THEN
         RETURN 0;
     END IF;
     closings := ARRAY(
@@ -146,8 +149,8 @@ BEGIN
         )
         FOR UPDATE SKIP LOCKED
     ));
-    PERFORM refresh_queues(
-        ARRAY(SELECT queues FROM queues WHERE served_at > future),
+    PERFORM refresh_queues(ARRAY(SELECT queues FROM queues WHERE served_at > future), '{}', moment);
+    PERFORM refresh_turns(
         ARRAY(
             SELECT turn FROM turns AS turn
             WHERE served_at > future OR due_at < moment - '1 minute'::interval AND NOT EXISTS (

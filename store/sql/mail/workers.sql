@@ -1,4 +1,4 @@
--- Workers as the database knows them. Each call brings a `worker`, which consumers/claims.py writes.
+-- Workers as the database knows them. consumers/claims.py writes the `worker` of each call.
 
 CREATE FUNCTION providers_of(worker jsonb)
 RETURNS TABLE (name text, fingerprint text, rate float8, key_window interval, is_default boolean)
@@ -35,10 +35,16 @@ BEGIN
         RETURN false;
     END IF;
 
-    INSERT INTO workers (name, swept_at, fingerprints, providers)
-    VALUES (worker ->> 'name', moment, fingerprints(worker), worker -> 'providers')
+    INSERT INTO workers AS known (name, swept_at, fingerprints, providers, live_since)
+    VALUES (worker ->> 'name', moment, fingerprints(worker), worker -> 'providers', moment)
     ON CONFLICT (name) DO UPDATE
-    SET swept_at = moment, fingerprints = excluded.fingerprints, providers = excluded.providers;
+    SET swept_at = moment,
+        fingerprints = excluded.fingerprints,
+        providers = excluded.providers,
+        live_since = CASE
+            WHEN known.swept_at BETWEEN moment - interval '15 seconds' AND moment
+            THEN known.live_since ELSE moment
+        END;
     RETURN true;
 END $$;
 

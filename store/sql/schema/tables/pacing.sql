@@ -39,7 +39,7 @@ CREATE TABLE turns (
     due_at    timestamptz  -- when its first queue is due and it has budget
 );
 
-CREATE INDEX turns_by_tenant ON turns (tenant, priority);
+CREATE INDEX turns_by_tenant ON turns (tenant);
 CREATE INDEX turns_in_line ON turns (priority, due_at);
 ALTER TABLE turns REPLICA IDENTITY FULL;
 
@@ -54,6 +54,7 @@ CREATE TABLE pauses (
     reason        text NOT NULL,
     weight        integer NOT NULL DEFAULT 0,
     tenants       text[],         -- the first five whose mail failed
+    spared        text[] NOT NULL DEFAULT '{}',
     failing_since timestamptz NOT NULL,
     failed_at     timestamptz NOT NULL,
     paused_at     timestamptz,

@@ -38,7 +38,8 @@ CREATE TABLE workers (
     swept_at     timestamptz NOT NULL,
     fingerprints text[] NOT NULL,
     recorded     bigint NOT NULL DEFAULT 0,  -- the number of its last group of results
-    providers    jsonb NOT NULL DEFAULT '[]'
+    providers    jsonb NOT NULL DEFAULT '[]',
+    live_since   timestamptz
 ) WITH (fillfactor = 50);
 
 -- How far retention has come through `notifications_closed`, for each class and final state.

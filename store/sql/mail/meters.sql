@@ -1,0 +1,117 @@
+-- Locking and writing the meters. limits/budgets.sql says what their readings allow.
+
+CREATE FUNCTION add_meters(names text[]) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO meters (name)
+    SELECT wanted FROM unnest(names) AS wanted
+    WHERE NOT EXISTS (SELECT FROM meters WHERE by_key(name, wanted))
+    ORDER BY wanted
+    ON CONFLICT DO NOTHING;
+END $$;
+
+-- Locks the meters of a worker's providers, and with them their pauses. Read both in a later
+-- statement, to see what committed meanwhile. Whoever holds one never waits for a notification.
+CREATE FUNCTION lock_providers(worker jsonb) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    names CONSTANT text[] := ARRAY(SELECT 'provider ' || name FROM providers_of(worker));
+BEGIN
+    PERFORM add_meters(names);
+    PERFORM FROM meters WHERE name = ANY (names) ORDER BY name FOR NO KEY UPDATE;
+END $$;
+
+-- Returns those that nobody else holds.
+CREATE FUNCTION lock_free_meters(names text[]) RETURNS text[]
+LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN ARRAY(SELECT name FROM meters WHERE name = ANY (names) FOR NO KEY UPDATE SKIP LOCKED);
+END $$;
+
+-- Locks the meters of those tenants that have a limit, and returns {tenant: budget}.
+-- It waits for none: a tenant whose meter is held has no room.
+CREATE FUNCTION lock_tenants(tenants text[], moment timestamptz) RETURNS jsonb
+LANGUAGE plpgsql AS $$
+DECLARE
+    named CONSTANT text[] := ARRAY(SELECT DISTINCT unnest(tenants));
+    locked text[] := ARRAY(SELECT meter FROM unnest(named) AS one, tenant_budget(one, moment));
+BEGIN
+    IF locked = '{}' THEN
+        RETURN '{}';
+    END IF;
+    PERFORM add_meters(locked);
+    locked := lock_free_meters(locked);
+    RETURN (
+        SELECT coalesce(jsonb_object_agg(tenant, CASE
+            WHEN meter = ANY (locked) THEN to_jsonb(budget)
+            ELSE '{"claim_room": 0, "start_room": 0}'
+        END), '{}')
+        FROM unnest(named) AS tenant, tenant_budget(tenant, moment) AS budget
+    );
+END $$;
+
+-- Only a start takes a token. Mail that is claimed to be prepared, or is prepared and `waiting`,
+-- reserves the next ones for a moment, or mail that starts at once would always get them first.
+CREATE FUNCTION charge(
+    step text, chosen candidate[], waiting candidate[], providers provider_state[], budgets jsonb,
+    moment timestamptz
+) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    -- The requests leave only now. Charged as of `moment`, those of a slow step would bunch up.
+    late CONSTANT interval := greatest(clock() - moment, '0');
+BEGIN
+    UPDATE meters
+    SET tokens = least(
+            (budget).capacity, (budget).tokens + (budget).rate * date_part('epoch', late)
+        ) - started,
+        counted_at = moment + late,
+        started_today = (budget).started_today + started,
+        claimed = claimed + CASE step WHEN 'claim' THEN started + leased ELSE 0 END,
+        reserved_until = greatest(
+            CASE WHEN counted_at <= moment THEN reserved_until END,
+            CASE WHEN leased > 0 THEN moment + make_interval(secs => leased / (budget).rate) END,
+            CASE WHEN is_awaited AND (budget).tokens - started < 1 THEN moment + '25 ms' END
+        )
+    FROM (
+        SELECT
+            budget,
+            count(*) FILTER (WHERE starts) AS started,
+            count(*) FILTER (WHERE NOT starts) AS leased,
+            bool_or(starts IS NULL) AS is_awaited
+        FROM (
+            SELECT tenant, provider, starts FROM unnest(chosen)
+            UNION ALL
+            SELECT tenant, provider, NULL FROM unnest(waiting)
+        ) AS mail, LATERAL (
+            SELECT budget FROM unnest(providers) WHERE name = mail.provider
+            UNION ALL
+            SELECT jsonb_populate_record(NULL::budget, budgets -> tenant) WHERE budgets ? tenant
+        ) AS charged
+        GROUP BY budget
+    ) AS used
+    WHERE by_key(name, (budget).meter);
+END $$;
+
+-- Mail that will not start frees what it reserved, and a request that was turned away uses no
+-- daily cap. Each list has a tenant for each such mail.
+CREATE FUNCTION give_back(worker jsonb, unstarted text[], unspent text[]) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    locked text[];
+BEGIN
+    IF cardinality(unstarted || unspent) > 0 THEN
+        PERFORM lock_providers(worker);
+        locked := lock_free_meters(ARRAY(
+            SELECT 'tenant ' || unnest(unstarted || unspent)
+            UNION
+            SELECT 'provider ' || name FROM providers_of(worker)
+        ));
+        UPDATE meters
+        SET reserved_until = CASE WHEN unstarted IS NULL THEN reserved_until END,
+            started_today = greatest(0, started_today - (
+                SELECT count(*) FROM unnest(unspent) AS tenant WHERE name = 'tenant ' || tenant
+            ))
+        WHERE name = ANY (locked);
+    END IF;
+END $$;
