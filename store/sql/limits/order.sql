@@ -51,6 +51,52 @@ CREATE TYPE candidate AS (
     needs       need[]
 );
 
+-- The due mail that has a provider to go to, with what the rule orders it by.
+CREATE FUNCTION candidates(
+    mail notifications[], step text, worker jsonb, providers provider_state[], budgets jsonb,
+    moment timestamptz
+) RETURNS TABLE (
+    candidate candidate, priority priority, in_doubt boolean, due_at timestamptz,
+    tenant_served_at timestamptz, earlier_claims bigint
+)
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    WITH by_queue AS MATERIALIZED (
+        SELECT
+            members, provider, passed_over, probe,
+            least((provider).budget.start_room, (own -> 'start_room')::integer) > 0 AS has_tokens,
+            CASE
+                WHEN own IS NULL THEN needs
+                ELSE needs || ('tenant ' || (queue).tenant, 1, own ->> (step || '_room'))::need
+            END AS needs,
+            (
+                SELECT max(served_at) FROM turns
+                WHERE is_turn_of(turns, (queue).tenant, (queue).priority)
+            ) AS served_at
+        FROM (
+            SELECT queue_of(n) AS queue, array_agg(n) AS members
+            FROM unnest(mail) AS n
+            WHERE (send_at IS NULL OR send_at <= moment) AND has_slots_for(worker, tenant)
+            GROUP BY 1
+        ) AS grouped
+        CROSS JOIN needs_of(queue, step, worker, providers, moment)
+        CROSS JOIN LATERAL (SELECT budgets -> (queue).tenant) AS tenant_budget (own)
+    )
+    SELECT
+        (
+            id, tenant, (queue.provider).name, passed_over, probe, size, place = 'queue',
+            step = 'start' OR is_plain AND has_tokens AND (worker ->> 'starts_at_once')::boolean,
+            needs
+        )::candidate,
+        priority, in_doubt, due_at, served_at, (queue.provider).budget.claimed
+    FROM by_queue AS queue, unnest(members) AS n, LATERAL (
+        SELECT NOT needs_preparing AND NOT EXISTS (
+            SELECT FROM suppressions
+            WHERE address_hash = ANY (recipient_hashes) AND by_key(tenant, n.tenant)
+        )
+    ) AS judged (is_plain);
+END;
+
 -- The rule: higher priority first, but a lower one keeps a tenth. Within a priority, tenants in
 -- turn. Within a tenant, mail in doubt, whose key window is running, and then the oldest.
 CREATE FUNCTION in_order(
@@ -62,56 +108,25 @@ DECLARE
     priorities CONSTANT priority[] := ARRAY(SELECT DISTINCT priority FROM unnest(mail) ORDER BY 1);
 BEGIN
     RETURN ARRAY(
-        WITH by_queue AS MATERIALIZED (
-            SELECT
-                (queue).tenant, (queue).priority, members, passed_over, probe,
-                (provider).name AS provider,
-                (provider).budget.claimed,
-                least((provider).budget.start_room, (own -> 'start_room')::integer) > 0 AS has_room,
-                CASE
-                    WHEN own IS NULL THEN needs
-                    ELSE needs || ('tenant ' || (queue).tenant, 1, own ->> (step || '_room'))::need
-                END AS needs,
-                (
-                    SELECT max(served_at) FROM turns
-                    WHERE is_turn_of(turns, (queue).tenant, (queue).priority)
-                ) AS served_at
-            FROM (
-                SELECT queue_of(n) AS queue, array_agg(n) AS members
-                FROM unnest(mail) AS n
-                WHERE (send_at IS NULL OR send_at <= moment) AND has_slots_for(worker, tenant)
-                GROUP BY 1
-            ) AS grouped
-            CROSS JOIN needs_of(queue, step, worker, providers, moment)
-            CROSS JOIN LATERAL (SELECT budgets -> (queue).tenant) AS tenant_budget (own)
+        WITH within_tenant AS (
+            SELECT *, row_number() OVER (
+                PARTITION BY (candidate).tenant, priority
+                ORDER BY in_doubt DESC, (candidate).waited DESC, due_at
+            ) AS round
+            FROM candidates(mail, step, worker, providers, budgets, moment)
         ),
-        by_tenant AS (
-            SELECT
-                (
-                    n.id, n.tenant, queue.provider, passed_over, probe, n.size, n.place = 'queue',
-                    step = 'start' OR has_room AND (worker ->> 'starts_at_once')::boolean
-                        AND NOT needs_preparing AND NOT EXISTS (
-                            SELECT FROM suppressions
-                            WHERE address_hash = ANY (recipient_hashes) AND by_key(tenant, n.tenant)
-                        ),
-                    needs
-                )::candidate AS candidate,
-                n.priority, n.due_at, queue.provider, claimed, served_at,
-                array_position(priorities, n.priority) - 1 AS levels_down,
-                row_number() OVER (
-                    PARTITION BY n.tenant, n.priority ORDER BY NOT in_doubt, place = 'new', due_at
-                ) AS round
-            FROM by_queue AS queue, unnest(members) AS n
+        within_priority AS (
+            SELECT *, array_position(priorities, priority) - 1 AS levels_down, row_number() OVER (
+                PARTITION BY (candidate).provider, priority
+                ORDER BY round, tenant_served_at NULLS LAST, due_at
+            ) AS number
+            FROM within_tenant
         )
+        -- Mail of each level down stands nine times as far apart. Earlier claims bring its next
+        -- place nearer, so the tenth also holds where each claim takes one mail.
         SELECT candidate
-        FROM by_tenant, LATERAL (SELECT (10 ^ levels_down)::integer) AS one_in (every)
-        -- Each level down stands nine times as far apart. The count of earlier claims says how near
-        -- its next place is, so the tenth also holds where each claim takes one mail.
-        ORDER BY 9 ^ levels_down * (
-            row_number() OVER (
-                PARTITION BY provider, priority ORDER BY round, served_at NULLS LAST, due_at
-            ) - (claimed % every + 0.5::float8) / every
-        )
+        FROM within_priority, LATERAL (SELECT (10 ^ levels_down)::integer) AS one_in (every)
+        ORDER BY 9 ^ levels_down * (number - (earlier_claims % every + 0.5::float8) / every)
     );
 END $$;
 
