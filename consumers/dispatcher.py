@@ -83,7 +83,7 @@ class Dispatcher:
 
     async def claim_once(self) -> int:
         """Make one claim, set its mail going, and return how much that was."""
-        slots = self._capacity.slots_to_claim
+        slots = self._capacity.slots_to_claim()
         offered = self._intake.oldest(slots)
         recover, self._overdue = self._overdue, False
         self._next_claim_at = math.inf
@@ -121,7 +121,7 @@ class Dispatcher:
 
     def _claim_at(self) -> float:
         """When the next claim is due, as things stand."""
-        if self._capacity.slots_to_claim == 0:
+        if not self._capacity.has_a_slot:
             return math.inf
         wanted_at = 0 if self._intake or self._overdue else self._next_claim_at
         return max(wanted_at, self._rests_until)

@@ -60,19 +60,31 @@ class Unsent:
 
 
 class Capacity:
-    """A worker's slots and memory, of which no tenant can hold all."""
+    """A worker's slots and memory, of which no tenant can hold all.
+
+    One tenant can have `slots` mails in flight, and a fifteenth more is kept for the others.
+    """
 
     def __init__(self, slots: int) -> None:
         self.in_flight = 0
-        self._slots = slots
+        self._slots_of_one_tenant = slots
+        self._slots = slots + slots // _HELD_FOR_EACH_FREE
         self._slots_held: Counter[str] = Counter()
         self._bytes_held: Counter[str] = Counter()
         self._apart = 0
 
     @property
+    def has_a_slot(self) -> bool:
+        return self.in_flight < self._slots
+
     def slots_to_claim(self) -> int:
         free = self._slots - self.in_flight
-        return min(free - free // (_HELD_FOR_EACH_FREE + 1), _LARGEST_CLAIM)
+        held = (held for tenant, held in self._slots_held.items() if not self._is_full(tenant))
+        return min(
+            free - free // (_HELD_FOR_EACH_FREE + 1),
+            self._slots_of_one_tenant - max(held, default=0),
+            _LARGEST_CLAIM,
+        )
 
     def describe(self) -> dict[str, Any]:
         """What a claim needs to know of it."""

@@ -219,7 +219,7 @@ def test_one_tenant_leaves_slots_for_the_next(make_worker, records, provider):
     for _ in range(5):
         worker.sweep()
         worker.wait(worker.sender.dispatcher.claim_once())
-    assert worker.sender.dispatcher.in_flight == 30
+    assert worker.sender.dispatcher.in_flight == 32
 
     urgent = records.enqueue(policy="urgent")
     worker.offer(urgent)

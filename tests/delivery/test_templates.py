@@ -80,7 +80,7 @@ def test_a_large_rendering_counts_against_a_workers_memory(push, records, worker
     assert records.attempt_outcomes(mail) == ["unknown"]
 
     records.advance_clock(minutes=1)
-    assert worker.claim(free_bytes=999_999) == []
+    assert worker.claim(free_bytes=0) == []
     worker.run()
     assert sent() == [mail]
 

@@ -72,7 +72,9 @@ BEGIN
         JOIN own ON own.name = one.provider
         WHERE by_key(n.id, one.id) AND one.starts
         RETURNING
-            n.id, n.attempt_id, n.attempts, n.provider, n.fingerprint, n.via,
+            n.id, n.attempt_id, n.attempts, n.provider, n.fingerprint,
+            -- No stream brings a retry.
+            CASE n.first_started_at WHEN moment THEN n.via ELSE 'sweep' END AS via,
             one.waited, one.passed_over, lease_of(n, one.waited) AS lease
     ),
     explained AS (
