@@ -163,9 +163,8 @@ class Dispatcher:
             was_scarce = self._capacity.give_back(lease)
             self._woken.set()
         freed_budget = lease.attempt_id is None and self._next_claim_at < math.inf
-        if was_scarce:
-            self._rests_until = 0
         if was_scarce or freed_budget or self._claims.has_few_connections(lease.provider):
+            self._rests_until = 0
             self.hear_of_work(overdue=False, next_claim=0)
         for finished in lease.on_recorded:
             finished()
