@@ -107,10 +107,15 @@ class Dispatcher:
         more_overdue = claim.recovered or (recover and bool(room["full_tenants"]))
         self.hear_of_work(overdue=more_overdue, next_claim=claim.next_claim)
         if not (claim.leases or self._capacity.in_flight < in_flight or has_progressed):
-            # It may have passed over many closed queues, and must not do so all the time.
-            rest = min(4 * (time.monotonic() - began_at), _LONGEST_REST)
-            self._rests_until = time.monotonic() + max(rest, _REST_AFTER_EMPTY_CLAIM)
+            self._rest(time.monotonic() - began_at, claim.next_claim)
         return len(claim.leases)
+
+    def _rest(self, claim_seconds: float, next_claim: float | None) -> None:
+        """An empty claim may have passed over many closed queues, so it is not repeated at once."""
+        seconds = max(min(4 * claim_seconds, _LONGEST_REST), _REST_AFTER_EMPTY_CLAIM)
+        if next_claim is not None and next_claim > 0:
+            seconds = min(seconds, next_claim)
+        self._rests_until = time.monotonic() + seconds
 
     def _extend_drain(self) -> None:
         if self._drain_deadline is not None:
