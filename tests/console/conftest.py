@@ -67,8 +67,10 @@ def dead_letter(worker, provider, records, tenant):
     """Has the provider refuse one mail. A conflict leaves it in doubt."""
 
     def make(key, fault="invalid", tenant=tenant):
-        provider.inject(fault)
-        mail = records.enqueue(key, tenant=tenant)
+        # For this mail alone, or one that an earlier test replayed could meet the fault.
+        with records.db.transaction():
+            mail = records.enqueue(key, tenant=tenant)
+            provider.inject(fault, key=mail)
         records.wait_for(mail, "quarantined")
         return mail
 

@@ -46,6 +46,7 @@ class Child:
 
     def _answer(self, sources: Sources, data: str | None) -> int:
         began, template = time.process_time(), self._templates.pop(sources, None)
+        was_crowded = False
         try:
             template = template or self._compile(sources)
             self._templates[sources] = template
@@ -59,8 +60,12 @@ class Child:
             note = self._limits.note_on_time(is_compiling=template is None)
         except (MemoryError, OutOfMemory):
             note = self._limits.note_on_memory()
+            was_crowded = bool(self._templates.keys() - {sources})
             self._templates.clear()
         gc.collect()
+        if was_crowded and not self._guard.has_outgrown_memory:
+            # The other templates may have had the memory that it lacked.
+            return self._answer(sources, data)
         return _write({"note": note, "over_limit": True})
 
     def _compile(self, sources: Sources) -> Template:
@@ -69,6 +74,7 @@ class Child:
             least_recent = next(iter(self._templates))
             del self._templates[least_recent]
             weight -= _weight(least_recent)
+            gc.collect()  # A template is full of cycles.
         named = dict(zip(PARTS, sources, strict=True))
         return self._guard.run(self._limits.compile_seconds, Template, named)
 
