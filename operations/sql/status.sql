@@ -137,7 +137,7 @@ LIMIT %(most)s;
 
 -- name: workers
 SELECT
-    count(*) FILTER (WHERE swept_at > sendonce.clock() - interval '15 seconds') AS alive,
+    (SELECT count(*) FROM sendonce.live_workers(sendonce.clock())) AS alive,
     date_part('epoch', sendonce.clock() - max(swept_at)) AS last_sweep_seconds
 FROM sendonce.workers;
 

@@ -101,7 +101,7 @@ BEGIN
     -- New mail that lacks only a slot stays new, which saves a write, unless the stream is behind.
     IF cardinality(chosen) < cardinality(fronts) + cardinality(new_mail) THEN
         unserved := ARRAY(
-            SELECT id FROM unnest(new_mail) WHERE place = 'new'
+            SELECT id FROM unnest(new_mail)
             EXCEPT
             SELECT id FROM unnest(chosen)
             EXCEPT
