@@ -36,6 +36,7 @@ def main() -> None:
     parser.add_argument("--latency", type=float, default=0, help="seconds before each reply")
     parser.add_argument("--webhook-url", help="where to send events (default: nowhere)")
     parser.add_argument("--webhook-secret", default=DEFAULT_WEBHOOK_SECRET)
+    parser.add_argument("--event-queue", action="store_true", help="SES: put events in its queue")
     parser.add_argument("--tls", nargs=2, metavar=("CERTIFICATE", "KEY"), help="serve HTTPS")
     arguments = parser.parse_args()
     kind = arguments.kind
@@ -57,6 +58,7 @@ def main() -> None:
             api_keys=arguments.api_key or [DEFAULT_API_KEYS[kind]],
             webhook_url=arguments.webhook_url,
             webhook_secret=arguments.webhook_secret,
+            event_queue=arguments.event_queue,
         )
         service.check_options(options)
     except ValidationError as error:
@@ -69,6 +71,7 @@ def main() -> None:
     # The ledger only grows, and collections that walk it would show up as latency.
     gc.freeze()
     gc.set_threshold(50_000)
+    gc.callbacks.append(lambda phase, _: phase == "stop" and gc.freeze())
     try:
         # Not on uvloop, which accepts one connection a pass: when busy, new ones would time out.
         web.run_app(
