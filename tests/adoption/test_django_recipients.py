@@ -10,7 +10,7 @@ from email.utils import getaddresses
 import pytest
 from django.db import transaction
 
-from sendonce.outbox.django_copies import split_recipients
+from sendonce.outbox.django.copies import split_recipients
 from tests.adoption.test_django_backend import KIM, SAM, connection, message, saved
 from tests.delivery.conftest import make_worker, records, worker, worker_loop
 

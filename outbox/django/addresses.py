@@ -9,7 +9,7 @@ from typing import Any
 from django.core.mail import EmailMessage
 from django.utils.encoding import force_str
 
-from .mailboxes import (
+from ..mailboxes import (
     PARSER_FAILURES,
     addresses_shown_by,
     bare_address,

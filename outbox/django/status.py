@@ -10,12 +10,12 @@ from datetime import UTC, datetime
 from typing import Any
 from uuid import UUID
 
-from .django_saving import Copy
-from .mailboxes import bare_address
+from .saving import Copy
+from ..mailboxes import bare_address
 
 _ESP_NAME = "sendonce"
 
-_log = logging.getLogger("sendonce.outbox.django")
+_log = logging.getLogger(__package__)
 _collecting: ContextVar[tuple[list[UUID], ...]] = ContextVar("notification_ids", default=())
 
 

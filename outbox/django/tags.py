@@ -7,8 +7,8 @@ from typing import Any
 
 from django.utils.encoding import force_str
 
-from .lazy import resolved
-from .tags import checked_tags
+from ..lazy import resolved
+from ..tags import checked_tags
 
 
 def tags_of(tags: list[Any], metadata: Mapping[str, Any]) -> dict[str, str]:

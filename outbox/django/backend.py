@@ -1,4 +1,4 @@
-"""A Django email backend that saves mail in the current transaction, for a worker to send."""
+"""The backend's options, and the steps from Django's messages to saved mail."""
 
 import logging
 from collections.abc import Iterable
@@ -10,17 +10,15 @@ from django.core.mail import EmailMessage
 from django.core.mail.backends.base import BaseEmailBackend
 from django.db import DEFAULT_DB_ALIAS, connections
 
-from .django_anymail import anymail_setting, plain_messages
-from .django_copies import split_recipients
-from .django_files import Files
-from .django_message import email_fields
-from .django_options import OPTIONS, options_of
-from .django_saving import Copy, keyed, save
-from .django_status import announce_sent, may_send, notification_ids, report
-from .django_transaction import deciding_alias
-from .lazy import resolved
-
-__all__ = ["EmailBackend", "notification_ids"]
+from .anymail import anymail_setting, plain_messages
+from .copies import split_recipients
+from .files import Files
+from .message import email_fields
+from .options import OPTIONS, options_of
+from .saving import Copy, keyed, save
+from .status import announce_sent, may_send, report
+from .transaction import deciding_alias
+from ..lazy import resolved
 
 _BACKEND_OPTIONS = {
     "database",
@@ -31,7 +29,7 @@ _BACKEND_OPTIONS = {
 }
 
 # It only warns: Django can mail errors to the admins, which would come back here.
-_log = logging.getLogger(__name__)
+_log = logging.getLogger(__package__)
 
 
 class EmailBackend(BaseEmailBackend):

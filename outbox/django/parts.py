@@ -13,9 +13,9 @@ from django.conf import settings
 from django.core.mail import EmailMessage
 from django.utils.encoding import force_str
 
-from .calendars import is_calendar, method_of
-from .headers import MEDIA_TYPE
-from .message import Alternative, Attachment
+from ..calendars import is_calendar, method_of
+from ..headers import MEDIA_TYPE
+from ..message import Alternative, Attachment
 
 # An Attachment has fields for these, or a worker writes them.
 _OWN_HEADERS = (

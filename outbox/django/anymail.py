@@ -13,11 +13,11 @@ from django.utils import timezone
 from django.utils.encoding import force_str
 from django.utils.functional import Promise
 
-from .django_addresses import ADDRESS_HEADERS, address_of, split_mailboxes
-from .django_merge import Filler, refuse_placeholders
-from .django_message import header_text
-from .django_parts import body_text
-from .django_tags import tags_of
+from .addresses import ADDRESS_HEADERS, address_of, split_mailboxes
+from .merge import Filler, refuse_placeholders
+from .message import header_text
+from .parts import body_text
+from .tags import tags_of
 
 _LISTS = ("to", "cc", "bcc", "reply_to", "alternatives", "attachments")
 # With any of these, even an empty one, each `to` gets a mail of their own.

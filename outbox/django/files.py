@@ -4,11 +4,11 @@ import hashlib
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from .attachments import MAX_STORED_BYTES, AttachmentStore
-from .lazy import resolved
-from .message import MAX_ATTACHMENT_BYTES, Attachment
-from .model import MEGABYTE
-from .notification import Notification
+from ..attachments import MAX_STORED_BYTES, AttachmentStore
+from ..lazy import resolved
+from ..message import MAX_ATTACHMENT_BYTES, Attachment
+from ..model import MEGABYTE
+from ..notification import Notification
 
 
 class Files:

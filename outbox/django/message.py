@@ -8,9 +8,9 @@ from typing import Any
 from django.core.mail import EmailMessage, EmailMultiAlternatives
 from django.utils.encoding import force_str
 
-from .django_addresses import ADDRESS_HEADERS, address_fields
-from .django_options import HEADER_PREFIX
-from .django_parts import attachment_of, body_fields, decoded_header
+from .addresses import ADDRESS_HEADERS, address_fields
+from .options import HEADER_PREFIX
+from .parts import attachment_of, body_fields, decoded_header
 
 # The methods in which Django builds the MIME. Their names differ between its versions.
 _BUILDERS = {
