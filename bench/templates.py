@@ -7,7 +7,7 @@ from typing import Any
 
 from bench.rig import QUERIES, RECEIPT, Run, fresh_run
 from sendonce.operations.decision import Decision
-from sendonce.operations.templates import push_templates
+from sendonce.operations.templates.versions import push_templates
 from sendonce.sandbox.provider.client import SandboxProvider
 from sendonce.sandbox.stack.local import LocalStack
 from sendonce.sandbox.stack.processes import wait_until

@@ -16,10 +16,10 @@ import psycopg
 import typer
 
 from ..consumers.settings import DeliverySettings
-from ..operations.configuration import stored_names
-from ..operations.configuration_changes import Configuration, key_path
-from ..operations.providers import known_provider
-from ..operations.routes import parse_route
+from ..operations.configuration.applying import stored_names
+from ..operations.configuration.changes import Configuration, key_path
+from ..operations.configuration.providers import known_provider
+from ..operations.configuration.providers import parse_route
 from ..operations.typed import trimmed
 from ..store.connection import Connection
 from ..store.errors import OperatorError

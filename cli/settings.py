@@ -17,7 +17,7 @@ from pydantic_settings import (
 
 from ..connectors.settings import ConnectorSettings
 from ..consumers.settings import DeliverySettings
-from ..operations.retention_settings import RetentionSettings
+from ..operations.retention.settings import RetentionSettings
 from ..outbox.attachments import AttachmentStore
 from ..outbox.plaintext import refuse_plain_http
 from ..store.connection import Connection

@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
-from ..operations.template_data import parse_data
-from ..operations.template_files import read_text
+from ..operations.templates.data import parse_data
+from ..operations.templates.files import read_text
 from ..outbox.model import MAX_EMAIL_BYTES
 
 Data = Annotated[

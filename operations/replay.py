@@ -11,8 +11,8 @@ from ..store.connection import Connection
 from ..store.queries import named_queries
 from .dead_letters import Selection, select
 from .decision import Decision
-from .template_checks import render_process
-from .template_moves import TemplateMoves
+from .templates.checks import render_process
+from .templates.moves import TemplateMoves
 
 Action = Literal["replay", "discard", "mark_sent"]
 Progress = Callable[[int, int], None]

@@ -8,7 +8,7 @@ from ..connectors.slot import SlotStatus, slot_status
 from ..store.connection import Connection
 from ..store.queries import named_queries
 from ..store.settings import Names
-from .durations import spoken
+from .amounts import spoken
 from .health.waits import Route, Wait, backlog_of, read_open_mail, read_routes, waits_of
 
 _QUERIES = named_queries(__file__, "status")

@@ -12,7 +12,7 @@ from uuid import UUID
 
 from ..consumers.mail.message import Message
 from ..operations.decision import Decision
-from ..operations.policies import set_policy
+from ..operations.configuration.policies import set_policy
 from ..outbox import AttachmentStore
 from ..outbox.access import AccessCheck
 from .database import QUERIES, KitDatabase
@@ -55,15 +55,15 @@ class Kit(Outbox):
     ) -> None:
         """Raises for a source that `sendonce template push` would refuse."""
         # Slow to import, and many tests have no template.
-        from ..operations.templates import push_templates
+        from ..operations.templates.versions import push_templates
 
         sources = {"subject": subject, "text": text, "html": html}
         push_templates(self._database.connection, {name: sources}, _DECISION, tenant)
 
     def push_folder(self, *paths: str | PathLike[str], tenant: str | None = None) -> None:
         """As `sendonce template push`: templates, layouts and brand.json, checked by samples."""
-        from ..operations.template_files import read_upload
-        from ..operations.templates import push_upload
+        from ..operations.templates.files import read_upload
+        from ..operations.templates.versions import push_upload
 
         upload = read_upload([Path(path) for path in paths])
         push_upload(self._database.connection, upload, _DECISION, tenant)

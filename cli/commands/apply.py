@@ -6,9 +6,9 @@ from typing import Annotated, Any
 
 import typer
 
-from ...operations.configuration import Outcome, apply_configuration, read_configuration
-from ...operations.configuration_changes import Change, key_path
-from ...operations.tenants import unknown_tenant_warning
+from ...operations.configuration.applying import Outcome, apply_configuration, read_configuration
+from ...operations.configuration.changes import Change, key_path
+from ...operations.configuration.tenants import unknown_tenant_warning
 from ...store.errors import OperatorError
 from ...store.schema import open_installation
 from ..configuration_file import as_toml, as_written, read_file

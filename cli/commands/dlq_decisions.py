@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from ...operations.dead_letters import Selection, end_searches
-from ...operations.notifications import look_up_one
+from ...operations.support.notifications import look_up_one
 from ...operations.replay import Action, Tally, TemplateTally, decide
 from ...store.errors import OperatorError
 from ..dlq_options import Policy, QuarantinedAt, Reason

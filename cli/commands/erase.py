@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from ...operations import erasure
-from ...operations.tenants import unknown_tenant_warning
+from ...operations.configuration.tenants import unknown_tenant_warning
 from ...store.errors import OperatorError
 from ...store.schema import open_installation
 from ..options import Actor, DryRun, Note, OnlyTenant, decided_by

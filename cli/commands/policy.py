@@ -5,9 +5,9 @@ from typing import Annotated, Any
 
 import typer
 
-from ...operations.durations import spoken
-from ...operations.policies import list_policies, set_policy
-from ...operations.routes import parse_route
+from ...operations.amounts import spoken
+from ...operations.configuration.policies import list_policies, set_policy
+from ...operations.configuration.providers import parse_route
 from ...store.errors import OperatorError
 from ..configuration_values import parse_attempts, parse_priority, parse_recipient_limit
 from ..options import Actor, AllVersions, Note, Route, decided_by, parse_duration

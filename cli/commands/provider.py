@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from ...operations.providers import known_provider, list_providers, set_provider
+from ...operations.configuration.providers import known_provider, list_providers, set_provider
 from ...store.schema import open_installation
 from ..configuration_values import PROVIDER_KEYS
 from ..options import Actor, Note, decided_by

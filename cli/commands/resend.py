@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
-from ...operations import resending
-from ...operations.notifications import look_up_one
-from ...operations.resending import WHY_NOT, Failure, Resend
+from ...operations.support import resending
+from ...operations.support.notifications import look_up_one
+from ...operations.support.resending import WHY_NOT, Failure, Resend
 from ...store.errors import OperatorError
 from ..options import Actor, DryRun, Note, OnlyTenant, decided_by, parse_past_time
 from ..output import AsJson, print_table, report, say

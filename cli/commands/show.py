@@ -7,8 +7,8 @@ from typing import Annotated, Any
 
 import typer
 
-from ...operations.notifications import Story, look_up_one, read_story, recipient_number
-from ...operations.timeline import Step, steps_of
+from ...operations.support.notifications import Story, look_up_one, read_story, recipient_number
+from ...operations.support.timeline import Step, steps_of
 from ...operations.typed import linked_mail
 from ...store.errors import OperatorError
 from ..output import AsJson, print_fields, print_json, print_table, say

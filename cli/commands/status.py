@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from ...connectors.slot import SlotStatus, in_megabytes
-from ...operations.durations import spoken
+from ...operations.amounts import spoken
 from ...operations.health.concerns import Concern
 from ...operations.health.judgement import judge
 from ...operations.status import Status, count_group, read_status, slot_state

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from ...operations.suppressions import add_suppression, list_suppressions, remove_suppression
-from ...operations.tenants import unknown_tenant_warning
+from ...operations.configuration.tenants import unknown_tenant_warning
 from ..options import Actor, Limit, Note, OnlyTenant, decided_by
 from ..output import AsJson, print_table, report, say, warn
 from ..settings import open_database

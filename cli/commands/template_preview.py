@@ -11,9 +11,9 @@ from typing import Annotated
 import typer
 
 from ...consumers.template_library import folded
-from ...operations.template_checks import Checks, Sampled, View, render_process
-from ...operations.template_files import read_with_neighbours
-from ...operations.templates import preview, stored_template, stored_view
+from ...operations.templates.checks import Checks, Sampled, View, render_process
+from ...operations.templates.files import read_with_neighbours
+from ...operations.templates.versions import preview, stored_template, stored_view
 from ...operations.typed import trimmed
 from ...outbox.data import read_data as read_written_data
 from ...outbox.data import write_data

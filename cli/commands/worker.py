@@ -12,7 +12,7 @@ import uvloop
 from ...consumers.events import EventPoster
 from ...consumers.worker import Sender
 from ...operations.events import start_events
-from ...operations.retention import Retention
+from ...operations.retention.removal import Retention
 from ...store.database import Database
 from ...store.errors import OperatorError
 from ...store.schema import open_installation

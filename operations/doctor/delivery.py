@@ -7,7 +7,7 @@ from ...consumers.providers.contract import RequestFailed
 from ...consumers.providers.settings import ProviderSettings
 from ...consumers.settings import DeliverySettings
 from ...store.connection import Connection
-from ..counting import counted
+from ..amounts import counted
 from ..health.judgement import judge
 from ..health.trial import try_provider
 from ..status import read_status

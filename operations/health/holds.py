@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ..counting import counted
-from ..durations import spoken
+from ..amounts import counted
+from ..amounts import spoken
 from ..status import Status
-from ..tenants import DEFAULTS
+from ..configuration.tenants import DEFAULTS
 from .causes import CAUSES, Nature
 from .concerns import Concern
 from .waits import LATE_SECONDS, Wait, described

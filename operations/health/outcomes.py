@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from ..counting import counted
-from ..durations import spoken
+from ..amounts import counted
+from ..amounts import spoken
 from ..status import EventBacklog, Status
 from .concerns import Concern
 from .holds import sole_tenant

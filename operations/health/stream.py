@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ...connectors.slot import SlotStatus, in_megabytes
-from ..counting import counted
+from ..amounts import counted
 from ..doctor.findings import RUN_SETUP, Finding, Health
 from ..status import Status, slot_state
 from .concerns import Concern, Level

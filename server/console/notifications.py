@@ -2,8 +2,8 @@
 
 from starlette.responses import Response
 
-from ...operations.notifications import read_story
-from ...operations.timeline import steps_of
+from ...operations.support.notifications import read_story
+from ...operations.support.timeline import steps_of
 from ...operations.typed import linked_mail
 from . import search, suppressions
 from .refusals import Refusal

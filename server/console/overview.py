@@ -7,7 +7,7 @@ from starlette.responses import Response
 from ...operations.doctor.findings import attempt
 from ...operations.doctor.replication import check_slot, check_unused_slot
 from ...operations.health.judgement import judge
-from ...operations.providers import list_providers
+from ...operations.configuration.providers import list_providers
 from ...operations.status import database_time, read_status
 from ...operations.trends import compare_retries, throughput
 from .paging import paged

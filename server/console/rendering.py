@@ -11,7 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from starlette.responses import HTMLResponse, RedirectResponse
 
 from ...consumers.mail.masking import mask_addresses_in
-from ...operations.durations import spoken
+from ...operations.amounts import spoken
 from . import wording
 
 ROOT = "/console"

@@ -5,8 +5,8 @@ from uuid import UUID
 
 from starlette.responses import Response
 
-from ...operations.resending import WHY_NOT, Resend, list_provider_failures, resend
-from ...operations.search import Match, summarise
+from ...operations.support.resending import WHY_NOT, Resend, list_provider_failures, resend
+from ...operations.support.search import Match, summarise
 from .decisions import Decided, asks_for_decision, decide_once, decision_page
 from .notifications import no_such_mail
 from .paging import paged

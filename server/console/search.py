@@ -5,8 +5,8 @@ from uuid import UUID
 
 from starlette.responses import Response
 
-from ...operations import search as searching
-from ...operations.answers import Suppression, suppression_in_words
+from ...operations.support import search as searching
+from ...operations.support.answers import Suppression, suppression_in_words
 from ...operations.suppressions import list_suppressions
 from ...operations.typed import pasted_address
 from ...outbox.mailboxes import is_mistyped

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from ...operations.counting import counted
+from ...operations.amounts import counted
 from ...operations.doctor.findings import Finding, Health
-from ...operations.durations import spoken
+from ...operations.amounts import spoken
 from ...operations.health.concerns import Concern
 from ...operations.status import Status
 

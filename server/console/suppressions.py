@@ -7,7 +7,7 @@ from uuid import UUID
 from starlette.responses import Response
 
 from ...consumers.mail.masking import mask_addresses_in
-from ...operations.answers import Suppression, suppression_in_words
+from ...operations.support.answers import Suppression, suppression_in_words
 from ...operations.suppressions import lift_suppression, suppression_of
 from ...operations.typed import linked_mail
 from ...store.errors import OperatorError

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from ...operations.health.concerns import Concern
 from ...operations.health.holds import PROVIDER_FAILURES
-from ...operations.tenants import DEFAULTS
+from ...operations.configuration.tenants import DEFAULTS
 from .rendering import link
 
 _DEAD_LETTERS = ("dead_letters", "quarantine_rate", "outcome_unknown", "old_dead_letters")

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ...operations.counting import counted
-from ...operations.reasons import ADVICE, plain
+from ...operations.amounts import counted
+from ...operations.support.reasons import ADVICE, plain
 
 __all__ = ["ADVICE", "counted", "plain"]
 

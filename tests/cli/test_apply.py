@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from sendonce.operations.configuration import apply_configuration
+from sendonce.operations.configuration.applying import apply_configuration
 from sendonce.operations.decision import Decision
 from sendonce.sandbox.stack.processes import wait_until
 from sendonce.store.connection import connect

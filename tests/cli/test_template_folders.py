@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from sendonce.operations.template_files import read_upload
+from sendonce.operations.templates.files import read_upload
 from sendonce.store.errors import OperatorError
 from tests.template_folders import SHOP, brand, write
 

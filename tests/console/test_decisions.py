@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from sendonce.operations.dead_letters import Selection
 from sendonce.operations.decision import Decision
 from sendonce.operations.replay import decide
-from sendonce.operations.retention_settings import RetentionSettings
+from sendonce.operations.retention.settings import RetentionSettings
 from sendonce.sandbox.stack.processes import wait_until
 from tests.console.conftest import MARKUP, confirm, dry_run, sign_in
 from tests.records import held_by

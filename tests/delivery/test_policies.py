@@ -6,7 +6,7 @@ import pytest
 
 from sendonce.operations.dead_letters import Selection
 from sendonce.operations.decision import Decision
-from sendonce.operations.policies import set_policy
+from sendonce.operations.configuration.policies import set_policy
 from sendonce.operations.replay import decide
 from tests.delivery.workers import run_together
 

@@ -11,7 +11,7 @@ from pydantic_core import to_jsonable_python
 
 from sendonce.consumers.mail.templates.template import Template
 from sendonce.operations.decision import Decision
-from sendonce.operations.templates import push_templates
+from sendonce.operations.templates.versions import push_templates
 from sendonce.outbox import Email, enqueue
 from sendonce.outbox.data import write_data
 from tests.outbox.mail import enqueue_sql

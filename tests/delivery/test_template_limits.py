@@ -9,7 +9,7 @@ import pytest
 from sendonce.consumers.mail.templates.limits import Limits
 from sendonce.consumers.mail.templates.process import Job, RenderProcess
 from sendonce.operations.decision import Decision
-from sendonce.operations.templates import list_templates, preview, push_templates
+from sendonce.operations.templates.versions import list_templates, preview, push_templates
 from sendonce.store.errors import OperatorError
 from tests.templating import receipt
 

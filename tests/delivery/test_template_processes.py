@@ -13,7 +13,7 @@ import uvloop
 from sendonce.consumers import renderer
 from sendonce.consumers.mail.templates.process import Job
 from sendonce.operations.decision import Decision
-from sendonce.operations.templates import push_templates
+from sendonce.operations.templates.versions import push_templates
 from sendonce.sandbox.stack.processes import wait_until
 from tests.delivery.running import running
 from tests.delivery.test_templates import templated, texts

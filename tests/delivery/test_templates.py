@@ -7,7 +7,7 @@ from sendonce.consumers.mail.templates.template import Template
 from sendonce.operations.dead_letters import Selection
 from sendonce.operations.decision import Decision
 from sendonce.operations.replay import decide
-from sendonce.operations.templates import push_templates
+from sendonce.operations.templates.versions import push_templates
 from tests.templating import receipt
 
 DECISION = Decision("ops", "fixed the template")

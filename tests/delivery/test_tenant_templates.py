@@ -9,12 +9,12 @@ import pytest
 
 from sendonce.consumers.mail.templates.process import RenderProcess
 from sendonce.consumers.template_cache import TemplateCache
-from sendonce.operations import templates
+from sendonce.operations.templates import versions
 from sendonce.operations.dead_letters import Selection
 from sendonce.operations.decision import Decision
 from sendonce.operations.replay import decide
-from sendonce.operations.template_files import read_upload
-from sendonce.operations.templates import list_templates, push_upload, withdraw_templates
+from sendonce.operations.templates.files import read_upload
+from sendonce.operations.templates.versions import list_templates, push_upload, withdraw_templates
 from sendonce.outbox import Email, Notification, enqueue, enqueue_many
 from sendonce.store.errors import OperatorError
 from tests.template_folders import LAYOUT, SHOP, brand, write
@@ -36,7 +36,7 @@ def process():
 @pytest.fixture
 def push(db, tmp_path, process, monkeypatch):
     # One child for all pushes, since its start takes longer than a push.
-    monkeypatch.setattr(templates, "render_process", lambda: nullcontext(process))
+    monkeypatch.setattr(versions, "render_process", lambda: nullcontext(process))
     numbers = itertools.count()
 
     def push_files(files, tenant=None):

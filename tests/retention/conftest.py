@@ -2,8 +2,8 @@
 
 import pytest
 
-from sendonce.operations.retention import Retention
-from sendonce.operations.retention_settings import RetentionSettings
+from sendonce.operations.retention.removal import Retention
+from sendonce.operations.retention.settings import RetentionSettings
 from sendonce.sandbox.installation import Installation
 from tests.cli.conftest import bare_cli  # noqa: F401
 from tests.delivery.conftest import make_worker, sent, worker_loop  # noqa: F401

@@ -6,8 +6,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from pydantic import ValidationError
 
-from sendonce.operations.retention import Retention
-from sendonce.operations.retention_settings import RetentionSettings
+from sendonce.operations.retention.removal import Retention
+from sendonce.operations.retention.settings import RetentionSettings
 from sendonce.store import schema
 from sendonce.store.connection import connect
 from tests.delivery.records import StillRecords

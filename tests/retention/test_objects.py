@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from sendonce.operations.retention_objects import ObjectRetention
+from sendonce.operations.retention.objects import ObjectRetention
 from sendonce.outbox.attachments import LEAVING, object_path
 from sendonce.store.connection import connect
 from tests.records import Records

@@ -1,5 +1,5 @@
-from sendonce.operations.template_files import read_upload
-from sendonce.operations.templates import push_upload
+from sendonce.operations.templates.files import read_upload
+from sendonce.operations.templates.versions import push_upload
 from tests.server.conftest import TESTER, refusal
 from tests.template_folders import write
 

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from sendonce.operations.tenants import set_tenant
+from sendonce.operations.configuration.tenants import set_tenant
 from sendonce.outbox.model import MEGABYTE
 from sendonce.sandbox.stack.processes import wait_until
 from sendonce.server.problems import Problem

@@ -12,7 +12,7 @@ import pytest
 import resend
 from resend import exceptions
 
-from sendonce.operations.tenants import set_tenant
+from sendonce.operations.configuration.tenants import set_tenant
 from tests.records import EMAIL
 from tests.server.conftest import TESTER
 

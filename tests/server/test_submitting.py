@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psycopg
 import pytest
 
-from sendonce.operations.tenants import set_tenant
+from sendonce.operations.configuration.tenants import set_tenant
 from sendonce.outbox import Email, enqueue
 from sendonce.sandbox.stack.processes import wait_until
 from tests.records import EMAIL

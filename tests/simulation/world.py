@@ -13,8 +13,8 @@ import orjson
 from sendonce.consumers.delivery import Ended, Member
 from sendonce.consumers.leases import Lease
 from sendonce.consumers.providers.resend.events import read_event
-from sendonce.operations.retention import Retention
-from sendonce.operations.retention_settings import RetentionSettings
+from sendonce.operations.retention.removal import Retention
+from sendonce.operations.retention.settings import RetentionSettings
 from sendonce.outbox import Email, enqueue
 from sendonce.sandbox.installation import provider_settings
 from tests.delivery.workers import IDLE, Worker

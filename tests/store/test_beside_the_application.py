@@ -5,7 +5,7 @@ import pytest
 from structlog.testing import capture_logs
 
 from sendonce.consumers.providers.contract import Outcome, Result
-from sendonce.operations.notifications import look_up
+from sendonce.operations.support.notifications import look_up
 from sendonce.store.schema import open_installation
 from tests.delivery.workers import run_together
 from tests.records import Records

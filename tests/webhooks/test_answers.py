@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from sendonce.operations import search
-from sendonce.operations.timeline import steps_of
+from sendonce.operations.support import search
+from sendonce.operations.support.timeline import steps_of
 from sendonce.operations.typed import pasted_address
 from tests.webhooks.conftest import HARD, KIM, LEE, SAM, event
 

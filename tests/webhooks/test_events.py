@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from sendonce.operations.metrics import status_metrics
-from sendonce.operations.retention_settings import RetentionSettings
+from sendonce.operations.retention.settings import RetentionSettings
 from sendonce.operations.status import read_status
 from sendonce.sandbox.stack.processes import wait_until
 from tests.webhooks.conftest import HARD, KIM, LEE, SAM, event

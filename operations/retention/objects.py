@@ -5,9 +5,9 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from ..outbox.attachments import LEAVING, AttachmentStore
-from ..store.database import Database
-from ..store.queries import named_queries
+from ...outbox.attachments import LEAVING, AttachmentStore
+from ...store.database import Database
+from ...store.queries import named_queries
 
 _ROUND = named_queries(__file__, "retention")["object_round"]
 _OURS = re.compile(rf"(?P<leaving>{LEAVING}/)?(?P<path>[0-9a-f]{{32}}/[0-9a-f]{{64}})")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
-from ..store.errors import OperatorError
+from ...store.errors import OperatorError
 from .tenants import DEFAULTS
 
 # Settings by name and then by key. None is the default, and inf is no limit.

@@ -7,11 +7,11 @@ from enum import StrEnum
 from typing import Any
 from uuid import UUID
 
-from ..consumers.mail.masking import mask_mailbox
-from ..store.connection import Connection
-from ..store.queries import named_queries
-from .decision import Decision
-from .replay import Progress
+from ...consumers.mail.masking import mask_mailbox
+from ...store.connection import Connection
+from ...store.queries import named_queries
+from ..decision import Decision
+from ..replay import Progress
 
 _QUERIES = named_queries(__file__, "resending")
 _BATCH = 100

@@ -3,12 +3,12 @@
 import json
 from typing import Any, NamedTuple
 
-from ..consumers.mail.addresses import parse_mailbox
-from ..consumers.mail.message import Unsendable
-from ..outbox.data import checked_data, write_data
-from ..outbox.json_numbers import read_number
-from ..store.errors import OperatorError
-from .typed import trimmed
+from ...consumers.mail.addresses import parse_mailbox
+from ...consumers.mail.message import Unsendable
+from ...outbox.data import checked_data, write_data
+from ...outbox.json_numbers import read_number
+from ...store.errors import OperatorError
+from ..typed import trimmed
 
 
 class Brand(NamedTuple):

@@ -5,11 +5,11 @@ from typing import Any
 
 import psycopg
 
-from ..store.connection import Connection
-from ..store.errors import OperatorError
-from ..store.queries import named_queries
-from .configuration_changes import Change, Configuration, Tables, compare, complete, key_path
-from .decision import Decision
+from ...store.connection import Connection
+from ...store.errors import OperatorError
+from ...store.queries import named_queries
+from .changes import Change, Configuration, Tables, compare, complete, key_path
+from ..decision import Decision
 from .policies import set_policy
 from .providers import set_providers
 from .tenants import set_tenants

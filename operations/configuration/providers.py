@@ -5,11 +5,11 @@ from typing import Any
 
 from psycopg.types.json import Jsonb
 
-from ..consumers.settings import DeliverySettings
-from ..store.connection import Connection
-from ..store.errors import OperatorError
-from ..store.queries import named_queries
-from .decision import Decision
+from ...consumers.settings import DeliverySettings
+from ...store.connection import Connection
+from ...store.errors import OperatorError
+from ...store.queries import named_queries
+from ..decision import Decision
 
 _QUERIES = named_queries(__file__, "providers")
 
@@ -39,6 +39,16 @@ def known_provider(connection: Connection, settings: DeliverySettings, name: str
     if plain not in known:
         raise OperatorError(f"No provider is named '{name}'. There are: {', '.join(known)}.")
     return plain
+
+
+def parse_route(connection: Connection, settings: DeliverySettings, text: str) -> list[str] | None:
+    """The providers in order, or None for `default`."""
+    if text.strip().lower() == "default":
+        return None
+    route = [known_provider(connection, settings, name) for name in text.replace(",", " ").split()]
+    if not route or len(set(route)) < len(route):
+        raise OperatorError("Name each provider once, as in main,backup, or write default.")
+    return route
 
 
 def set_provider(

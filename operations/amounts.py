@@ -1,6 +1,10 @@
-"""Lengths of time, as people read them."""
+"""Numbers of things and lengths of time, as people read them."""
 
 _UNITS = (("d", 86_400), ("h", 3600), ("min", 60))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def spoken(seconds: float | None) -> str | None:

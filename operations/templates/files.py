@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..consumers.mail.templates.sources import part_of
-from ..consumers.template_library import Files, Folder, Library, folded, folders_named_in
-from ..outbox.data import write_data
-from ..outbox.model import MEGABYTE
-from ..store.errors import OperatorError
-from .template_data import Brand, parse_brand, parse_data
-from .typed import trimmed
+from ...consumers.mail.templates.sources import part_of
+from ...consumers.template_library import Files, Folder, Library, folded, folders_named_in
+from ...outbox.data import write_data
+from ...outbox.model import MEGABYTE
+from ...store.errors import OperatorError
+from .data import Brand, parse_brand, parse_data
+from ..typed import trimmed
 
 BRAND_FILE = "brand.json"
 SHAPE = "A template is a folder with subject.txt, and body.txt, body.html or both."

@@ -5,12 +5,12 @@ from collections.abc import Awaitable, Callable
 
 import structlog
 
-from ..outbox.attachments import AttachmentStore
-from ..store.database import Database
-from ..store.errors import describe
-from ..store.queries import named_queries
-from .retention_objects import ObjectRetention
-from .retention_settings import RetentionSettings
+from ...outbox.attachments import AttachmentStore
+from ...store.database import Database
+from ...store.errors import describe
+from ...store.queries import named_queries
+from .objects import ObjectRetention
+from .settings import RetentionSettings
 
 log = structlog.get_logger()
 

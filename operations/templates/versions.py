@@ -6,18 +6,18 @@ from typing import Any
 
 from psycopg.types.json import Jsonb
 
-from ..consumers.mail.message import Unsendable, one_line
-from ..consumers.mail.templates.process import Job
-from ..consumers.mail.templates.sources import PART_FILES, Sources
-from ..consumers.template_library import Folder, Library, folded
-from ..outbox.data import write_data
-from ..store.connection import Connection
-from ..store.errors import OperatorError
-from ..store.queries import named_queries
-from .decision import Decision
-from .template_checks import Checks, Sampled, View, render_process, require_parts
-from .template_files import BRAND_FILE, Upload
-from .typed import trimmed
+from ...consumers.mail.message import Unsendable, one_line
+from ...consumers.mail.templates.process import Job
+from ...consumers.mail.templates.sources import PART_FILES, Sources
+from ...consumers.template_library import Folder, Library, folded
+from ...outbox.data import write_data
+from ...store.connection import Connection
+from ...store.errors import OperatorError
+from ...store.queries import named_queries
+from ..decision import Decision
+from .checks import Checks, Sampled, View, render_process, require_parts
+from .files import BRAND_FILE, Upload
+from ..typed import trimmed
 
 _QUERIES = named_queries(__file__, "templates")
 

@@ -6,10 +6,10 @@ from functools import lru_cache
 from typing import Any
 from uuid import UUID
 
-from ..consumers.mail.templates.process import Job, RenderProcess
-from ..consumers.template_library import Library, sources_of
-from ..store.connection import Connection
-from ..store.queries import named_queries
+from ...consumers.mail.templates.process import Job, RenderProcess
+from ...consumers.template_library import Library, sources_of
+from ...store.connection import Connection
+from ...store.queries import named_queries
 
 _QUERIES = named_queries(__file__, "templates")
 _LIBRARIES_KEPT = 32

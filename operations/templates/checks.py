@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from ..consumers.mail.templates.process import Job, RendererUnavailable, RenderProcess
-from ..consumers.mail.templates.sources import Sources
-from ..consumers.template_library import NO_BRAND, Files, Folder, Library, sources_of
-from ..outbox.data import read_data
-from ..store.errors import OperatorError
-from .template_files import SHAPE
+from ...consumers.mail.templates.process import Job, RendererUnavailable, RenderProcess
+from ...consumers.mail.templates.sources import Sources
+from ...consumers.template_library import NO_BRAND, Files, Folder, Library, sources_of
+from ...outbox.data import read_data
+from ...store.errors import OperatorError
+from .files import SHAPE
 
 
 class Sampled(NamedTuple):

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typing import Any, NamedTuple
 from uuid import UUID
 
-from .health.waits import Wait
+from ..health.waits import Wait
 from .reasons import ADVICE, in_words
 from .resending import Failure
 

@@ -6,9 +6,9 @@ from typing import Any
 
 from psycopg.types.json import Jsonb
 
-from ..store.connection import Connection
-from ..store.queries import named_queries
-from .decision import Decision
+from ...store.connection import Connection
+from ...store.queries import named_queries
+from ..decision import Decision
 
 _QUERIES = named_queries(__file__, "policies")
 
