@@ -2,6 +2,7 @@ import base64
 import email
 import email.policy
 from email.header import decode_header, make_header
+from urllib.parse import unquote
 
 import pytest
 from hypothesis import given
@@ -173,3 +174,25 @@ def test_a_large_body_and_file_arrive_whole():
     text, content = "Grüße \r\n" * 20_000 + "end", bytes(range(251)) * 1000
     body, file = parse(text=text, attachments=[file_of(content, "a.bin")]).iter_parts()
     assert (body.get_content(), file.get_content()) == (text, content)
+
+
+@pytest.mark.parametrize("hidden", ["%0D%0AX-Added:%20yes", "%00"])
+def test_an_encoded_control_character_stays_inside_its_parameter(hidden):
+    content_type = f"text/x-note; label*=utf-8''a{hidden}"
+    mail = message(
+        alternatives=[{"content_type": content_type, "text": "Hello"}],
+        attachments=[attachment("note.bin", content_type=f"{content_type}; city=Zürich")],
+    )
+    raw = mime_bytes(mail, DATE)
+    parts = list(email.message_from_bytes(raw).walk())
+    labels = [part.get_param("label")[2] for part in parts if part.get_param("label")]
+    assert labels == [unquote(f"a{hidden}")] * 2
+    assert not any("X-Added" in part for part in parts)
+    assert b"\0" not in raw
+
+
+def test_an_encoded_line_break_stays_inside_the_name_of_a_group():
+    group = "=?utf-8?q?a=0D=0AX-Added=3A_yes?= : Zoë <zoe@mail.example>;"
+    parsed = email.message_from_bytes(mime_bytes(message(shown_to=[group]), DATE))
+    assert "X-Added" not in parsed
+    assert "zoe@mail.example" in parsed["To"]
