@@ -13,8 +13,19 @@ from jinja2 import TemplateRuntimeError
 from ....outbox.locales import normal_time_zone
 
 _STYLES = ("short", "medium", "long", "full")
-# Habits from elsewhere. To CLDR, Y is the week's year, D the day of the year, and m the minute.
-_FOREIGN_PATTERN = re.compile(r"%|^(?!.*w).*Y|^(?=.*M).*D|^(?!.*[HhKk])(?=.*[dy]).*m")
+# Habits from strftime, Moment, .NET, PHP and spreadsheets, which would print a wrong date.
+_FOREIGN_PATTERN = re.compile(
+    r"""
+    % | [CfIiJjlNnoPpRrtU]                  # No field at all.
+    | ^(?!.*w).*Y                           # The week's year.
+    | ^(?=.*M).*D | (?<!D)DD(?!D) | ddd     # The day of the year, and a padded day.
+    | ^(?!.*[HhKk])(?=.*[dy]).*m | mmm      # The minute, where the month belongs.
+    | [dy][-/. ]m | (?<![:.m])m+[-/.][dy]
+    | [HhKk][:.]M                           # The month, where the minute belongs.
+    | :S | A                                # Fractions of a second, and the day's milliseconds.
+    """,
+    re.VERBOSE,
+)
 _TIME_FIELD = re.compile("[aBbHhKkmsSAzZOvVxX]")
 _ZONE_FIELD = re.compile("[zZOvVxX]")
 _QUOTED = re.compile(r"'[^']*'")
@@ -91,8 +102,9 @@ def _checked(format: str) -> str:
         return name
     if _FOREIGN_PATTERN.search(_fields(format)):
         raise TemplateRuntimeError(
-            "a format is short, medium, long, full, or a pattern of CLDR such as 'dd.MM.yyyy', "
-            "with a small d and y, a capital M for the month, and no %"
+            "a format is short, medium, long, full, or a pattern of CLDR such as "
+            "'EEEE dd.MM.yyyy HH:mm:ss' or 'h:mm a'. M is the month and m the minute, "
+            "words go in single quotes, and there is no %"
         )
     return format
 
