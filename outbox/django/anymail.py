@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Mapping
 from copy import copy
-from datetime import UTC, date, datetime, time
+from datetime import UTC, date, datetime, time, timedelta
 from email.message import Message
 from typing import Any, NamedTuple
 
@@ -197,7 +197,7 @@ def _fill(message: Any, fields: Mapping[str, Any], filler: Filler) -> None:
     for name, value in message.extra_headers.items():
         if name.lower() in (*ADDRESS_HEADERS, "sender"):
             addresses.append(value)
-        elif not isinstance(value, datetime) and value is not None:
+        elif not isinstance(value, datetime | timedelta | None):
             text = header_text(value)
             message.extra_headers[name] = filler.filled(text, fields, f"the {name} header")
     refuse_placeholders("\n".join(map(force_str, addresses)), fields, "an address")

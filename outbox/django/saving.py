@@ -34,13 +34,10 @@ class Copy:
 
 
 def keyed(messages: list[list[Copy]]) -> list[list[Copy]]:
-    """Group the copies by key. The first of a family keeps it, and the others add a number."""
+    """Group the copies into families that share a key, and give each copy a key of its own."""
     families: dict[tuple[str, str], list[Copy]] = {}
     for copies in messages:
-        own: dict[tuple[str, str], list[Copy]] = {}
-        for copy in copies:
-            name = (copy.notification.tenant or "default", copy.notification.key)
-            own.setdefault(name, []).append(copy)
+        own = _by_key(copies, "key")
         if any(name in families for name in own):
             raise ValueError(
                 "A key names one mail, but here several messages share one. Give each its own "
@@ -49,8 +46,7 @@ def keyed(messages: list[list[Copy]]) -> list[list[Copy]]:
         families |= own
         _keep_from_replacing_each_other(copies)
     for (_, key), family in families.items():
-        for number, copy in enumerate(family[1:], 2):
-            copy.notification = copy.notification.model_copy(update={"key": _numbered(key, number)})
+        _number(family, "key", key)
     return list(families.values())
 
 
@@ -70,15 +66,25 @@ def save(alias: str, families: list[list[Copy]], files: Files) -> None:
 
 
 def _keep_from_replacing_each_other(copies: list[Copy]) -> None:
-    for number, copy in enumerate(copies[1:], 2):
-        if shared := copy.notification.replace_key:
-            own = {"replace_key": _numbered(shared, number)}
-            copy.notification = copy.notification.model_copy(update=own)
+    """A batch may give each recipient a replace_key of their own, which must stay as it is."""
+    for (_, key), sharing in _by_key(copies, "replace_key").items():
+        _number(sharing, "replace_key", key)
 
 
-def _numbered(key: str, number: int) -> str:
+def _by_key(copies: list[Copy], field: str) -> dict[tuple[str, str], list[Copy]]:
+    """By their tenant and the key in that field, if they have one."""
+    groups: dict[tuple[str, str], list[Copy]] = {}
+    for copy in copies:
+        if key := getattr(copy.notification, field):
+            groups.setdefault((copy.notification.tenant or "default", key), []).append(copy)
+    return groups
+
+
+def _number(copies: list[Copy], field: str, key: str) -> None:
+    """The first keeps the key, and the others add a number."""
     stem = key if len(key) <= _LONGEST_STEM else hashlib.sha256(key.encode()).hexdigest()
-    return f"{stem} (copy {number})"
+    for number, copy in enumerate(copies[1:], 2):
+        copy.notification = copy.notification.model_copy(update={field: f"{stem} (copy {number})"})
 
 
 def _compare(alias: str, first: Receipt, rest: list[Copy]) -> None:

@@ -237,3 +237,21 @@ def test_what_cannot_be_honoured_is_refused_with_its_batch(db):
 
     with override_settings(ANYMAIL={"IGNORE_UNSUPPORTED_FEATURES": True}):
         assert message(**UNSUPPORTED).send() == 1
+
+
+def test_a_recipients_own_replace_key_does_not_depend_on_their_place_in_the_batch(db):
+    headers = {"X-Sendonce-Replace-Key": "digest:{{ name }}"}
+    message(headers=headers, merge_data=NAMES).send()
+    message(headers=headers, merge_data=NAMES, to=[SAM]).send()
+
+    db.execute("SET search_path = sendonce")
+    found = db.execute("SELECT withdrawal_of(n) FROM notifications AS n ORDER BY ref")
+    assert [email["to"] for email in saved(db)] == [[KIM], [SAM], [SAM]]
+    assert [row["withdrawal_of"] for row in found] == [None, "replaced", None]
+
+
+def test_a_merged_message_takes_its_expiry_as_a_timedelta(db):
+    message(headers={"X-Sendonce-Expires-In": timedelta(hours=1)}, merge_data=NAMES).send()
+
+    found = db.execute("SELECT expires_at - created_at AS life FROM sendonce.status")
+    assert [round(row["life"] / timedelta(minutes=10)) for row in found] == [6, 6]
