@@ -20,6 +20,7 @@ from ..operations.configuration.applying import stored_names
 from ..operations.configuration.changes import Configuration, key_path
 from ..operations.configuration.providers import known_provider
 from ..operations.configuration.providers import parse_route
+from ..operations.text_files import read_text
 from ..operations.typed import trimmed
 from ..store.connection import Connection
 from ..store.errors import OperatorError
@@ -99,15 +100,7 @@ def as_written(value: Any) -> Any:
 
 def _read_toml(path: Path) -> dict[str, Any]:
     try:
-        with path.open(encoding="utf-8-sig") as file:
-            text = file.read(_MOST_BYTES + 1)
-        if len(text.encode()) > _MOST_BYTES:
-            raise OperatorError(f"{path} is larger than {_MOST_BYTES // 1_000_000} MB.")
-        return tomllib.loads(text)
-    except OSError as error:
-        raise OperatorError(f"Cannot read {path}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise OperatorError(f"{path} is not UTF-8. Save it as UTF-8.") from None
+        return tomllib.loads(read_text(path, _MOST_BYTES))
     except RecursionError:
         raise OperatorError(f"{path} is nested too deeply.") from None
     except ValueError as error:

@@ -18,6 +18,7 @@ from pydantic_settings import (
 from ..connectors.settings import ConnectorSettings
 from ..consumers.settings import DeliverySettings
 from ..operations.retention.settings import RetentionSettings
+from ..operations.text_files import read_text
 from ..outbox.attachments import AttachmentStore
 from ..outbox.plaintext import refuse_plain_http
 from ..store.connection import Connection
@@ -28,6 +29,7 @@ from ..streams.settings import KafkaSettings
 from .settings_errors import explain_settings
 
 _DEFAULT_FILE = Path("sendonce.toml")
+_MOST_BYTES = 10_000_000
 _ANY_CASE = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
 
 
@@ -93,7 +95,7 @@ def load_settings() -> Settings:
 def read_settings_files() -> SettingsFiles:
     named = os.environ.get("SENDONCE_CONFIG", "").strip()
     path = Path(named).expanduser() if named else _DEFAULT_FILE
-    toml = _read_text(path) if named or path.exists() else ""
+    toml = read_text(path, _MOST_BYTES) if named or path.exists() else ""
     return SettingsFiles(path, toml, _read_secret_files())
 
 
@@ -128,7 +130,7 @@ def _read_secret_files() -> dict[str, str]:
             f"Cannot read SENDONCE_SECRETS_DIR, {folder}: {error.strerror}."
         ) from None
     return {
-        path.name.lower(): _read_text(path).rstrip("\n")
+        path.name.lower(): read_text(path, _MOST_BYTES).rstrip("\n")
         for path in paths
         if path.name.lower().startswith("sendonce_")
     }
@@ -145,15 +147,6 @@ def _merged(under: Any, over: Any) -> Any:
     if not (isinstance(under, dict) and isinstance(over, dict)):
         return over
     return under | {key: _merged(under.get(key), value) for key, value in over.items()}
-
-
-def _read_text(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise OperatorError(f"Cannot read the settings file {path}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise OperatorError(f"{path} is not UTF-8. Save it as UTF-8.") from None
 
 
 def _with_plain_keys(table: dict[str, Any]) -> dict[str, Any]:

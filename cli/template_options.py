@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from ..operations.templates.data import parse_data
-from ..operations.templates.files import read_text
+from ..operations.text_files import read_text
 from ..outbox.model import MAX_EMAIL_BYTES
 
 Data = Annotated[

@@ -10,11 +10,9 @@ from typing import Annotated
 
 import typer
 
-from ...consumers.template_library import folded
 from ...operations.templates.checks import Checks, Sampled, View, render_process
-from ...operations.templates.files import read_with_neighbours
+from ...operations.templates.files import read_with_neighbours, stored_name
 from ...operations.templates.versions import preview, stored_template, stored_view
-from ...operations.typed import trimmed
 from ...outbox.data import read_data as read_written_data
 from ...outbox.data import write_data
 from ...outbox.locales import normal_locale, normal_time_zone
@@ -121,7 +119,7 @@ def _local(folder: Path, name: str | None, tenant: str | None) -> list[Sampled]:
         view = View(shared, own.after_pushing(upload.library))
     with render_process() as process:
         Checks(process).require_whole(view, upload.library)
-    return _templates_in(view, only if name is None else trimmed(folded(name)))
+    return _templates_in(view, only if name is None else stored_name(name))
 
 
 def _templates_in(view: View, name: str | None) -> list[Sampled]:
@@ -134,7 +132,7 @@ def _templates_in(view: View, name: str | None) -> list[Sampled]:
 
 
 def _with_only(template: Sampled, sample: str) -> Sampled:
-    wanted = trimmed(folded(sample))
+    wanted = stored_name(sample)
     for file, data in template.samples.items():
         if wanted in (file, file.removesuffix(".json"), file[len("sample.") : -len(".json")]):
             return template._replace(samples={file: data})

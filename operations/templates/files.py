@@ -11,6 +11,7 @@ from ...outbox.data import write_data
 from ...outbox.model import MEGABYTE
 from ...store.errors import OperatorError
 from .data import Brand, parse_brand, parse_data
+from ..text_files import read_text
 from ..typed import trimmed
 
 BRAND_FILE = "brand.json"
@@ -70,21 +71,9 @@ def read_with_neighbours(folder: Path) -> tuple[Upload, str | None]:
     return upload, name
 
 
-def read_text(path: Path, most_bytes: int) -> str:
-    try:
-        with path.open(encoding="utf-8-sig") as file:
-            text = file.read(most_bytes + 1)
-    except OSError as error:
-        raise OperatorError(f"Cannot read {path}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise OperatorError(f"{path} is not UTF-8. Save it as UTF-8.") from None
-    if "\0" in text:
-        raise OperatorError(f"{path} holds a NUL character. Save it as UTF-8 text.")
-    if len(text.encode()) > most_bytes:
-        megabytes, rest = divmod(most_bytes, MEGABYTE)
-        most = f"{most_bytes // 1024} kB" if rest else f"{megabytes} MB"
-        raise OperatorError(f"{path} must be at most {most}.")
-    return text
+def stored_name(typed: str) -> str:
+    """Of a template, a folder or a file."""
+    return trimmed(folded(typed))
 
 
 def _is_root(path: Path) -> bool:
@@ -150,7 +139,7 @@ def _texts(folder: Path, paths: Iterable[Path]) -> Iterator[tuple[str, str]]:
     names: set[str] = set()
     size = 0
     for path in paths:
-        name = "/".join(trimmed(folded(part)) for part in path.relative_to(folder).parts)
+        name = "/".join(stored_name(part) for part in path.relative_to(folder).parts)
         if name in names:
             raise OperatorError(f"{folder} has two files named {name}, in another spelling.")
         names.add(name)
@@ -194,7 +183,7 @@ def _named(path: Path) -> Path:
 
 
 def _name_of(path: Path) -> str:
-    return trimmed(folded(_named(path).name))
+    return stored_name(_named(path).name)
 
 
 def _entries(folder: Path) -> list[Path]:

@@ -9,14 +9,14 @@ from psycopg.types.json import Jsonb
 from ...consumers.mail.message import Unsendable, one_line
 from ...consumers.mail.templates.process import Job
 from ...consumers.mail.templates.sources import PART_FILES, Sources
-from ...consumers.template_library import Folder, Library, folded
+from ...consumers.template_library import Folder, Library
 from ...outbox.data import write_data
 from ...store.connection import Connection
 from ...store.errors import OperatorError
 from ...store.queries import named_queries
 from ..decision import Decision
 from .checks import Checks, Sampled, View, render_process, require_parts
-from .files import BRAND_FILE, Upload
+from .files import BRAND_FILE, Upload, stored_name
 from ..typed import trimmed
 
 _QUERIES = named_queries(__file__, "templates")
@@ -52,7 +52,7 @@ def push_templates(
     for name, parts in templates.items():
         given = {path: parts.get(part) for path, part in PART_FILES.items()}
         files = {path: text for path, text in given.items() if text is not None}
-        upload.templates[trimmed(folded(name))] = Folder(files)
+        upload.templates[stored_name(name)] = Folder(files)
     return push_upload(connection, upload, decision, tenant)
 
 
@@ -61,7 +61,7 @@ def withdraw_templates(
 ) -> None:
     """All or none. The tenant's new mail gets the shared ones in their place."""
     with _change(connection, tenant, Library()):
-        for name in dict.fromkeys(trimmed(folded(name)).rstrip("/") for name in names):
+        for name in dict.fromkeys(stored_name(name).rstrip("/") for name in names):
             parameters = {"name": name, "tenant": tenant, **vars(decision)}
             [answer] = connection.execute(_QUERIES["withdraw"], parameters)
             if not answer["withdrawn"]:
@@ -88,7 +88,7 @@ def stored_template(
     connection: Connection, name: str, version: int | None = None, tenant: str | None = None
 ) -> Sampled:
     """The newest version, unless one is named. Parts and brand are always the newest."""
-    parameters = {"name": trimmed(folded(name)), "version": version, "tenant": tenant}
+    parameters = {"name": stored_name(name), "version": version, "tenant": tenant}
     [found] = connection.execute(_QUERIES["version"], parameters)
     wanted = Library.from_rows(found["rows"])
     if not wanted.templates:

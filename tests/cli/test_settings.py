@@ -78,4 +78,4 @@ def test_a_file_saved_on_windows_means_the_same():
 def test_a_named_file_must_exist(bare_cli, monkeypatch):
     save(SAMPLE)
     monkeypatch.setenv("SENDONCE_CONFIG", "staging.toml")
-    assert "Cannot read the settings file staging.toml" in bare_cli.refusal("status")
+    assert "Cannot read staging.toml" in bare_cli.refusal("status")

@@ -64,7 +64,7 @@ def test_how_files_are_saved_and_named_makes_no_difference(tmp_path):
         ({"brand.json": " \n"}, "brand.json is not usable JSON: it is empty"),
         ({"brand.json": '{"a": 1, "a": 2}'}, "has the name 'a' twice"),
         ({"brand.json": '{"from": "Shop"}'}, "is not a valid address"),
-        ({"brand.json": f'{{"a": "{"x" * 70_000}"}}'}, "at most 64 kB"),
+        ({"brand.json": f'{{"a": "{"x" * 70_000}"}}'}, "larger than 64 kB"),
         ({"brand.de.json": "{}"}, "Brand values go in one file"),
         ({"receipt/brand.json": "{}"}, "Put it beside the folders"),
         ({"receipt/samples.json": "{}"}, "Name it sample.json"),
