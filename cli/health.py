@@ -39,7 +39,7 @@ class Health:
         self.draining = False
         self._database = database
         # Connections of its own, so that it cannot share the worker's trouble.
-        self._witness = Database(settings.database_url)
+        self._own_database = Database(settings.database_url)
         self._stall_seconds = _STALL_BEATS * BEAT_SECONDS + settings.sweep_seconds
         self._began_at = self._beat_at = time.monotonic()
         self._stuck_beats = 0
@@ -49,7 +49,7 @@ class Health:
         self._tasks = [asyncio.create_task(self._beat()), asyncio.create_task(self._judge())]
 
     def adopt(self, settings: Settings) -> None:
-        self._witness.log_in_with(settings.database_url)
+        self._own_database.log_in_with(settings.database_url)
 
     def why_not_alive(self) -> str | None:
         if time.monotonic() - self._beat_at > PATIENCE_BEATS * BEAT_SECONDS:
@@ -69,7 +69,7 @@ class Health:
     async def close(self) -> None:
         for task in self._tasks:
             task.cancel()
-        await self._witness.close()
+        await self._own_database.close()
 
     async def _beat(self) -> None:
         while True:
@@ -92,6 +92,6 @@ class Health:
         if time.monotonic() - self._database.failed_at < self._stall_seconds:
             return False
         try:
-            return await self._witness.call(_DATABASE_IS_BLAMELESS)
+            return await self._own_database.call(_DATABASE_IS_BLAMELESS)
         except psycopg.Error:
             return False

@@ -20,6 +20,8 @@ Actor = Annotated[
     typer.Option("--actor", envvar="SENDONCE_ACTOR", help="Who decides. Default: your login."),
 ]
 OnlyTenant = Annotated[str | None, typer.Option(help="Only this tenant's.")]
+OnlyReason = Annotated[str | None, typer.Option(help="Only with this reason code.")]
+OnlyPolicy = Annotated[str | None, typer.Option(help="Only under this policy.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Count, and change nothing.")]
 AllVersions = Annotated[bool, typer.Option("--all", help="Older versions too.")]
 Route = Annotated[
@@ -96,3 +98,11 @@ def parse_limit(text: str, option: str, *, lowest: float, whole: bool = False) -
             param_hint=option,
         )
     return number
+
+
+PastTime = Annotated[
+    datetime | None,
+    typer.Option(
+        parser=parse_past_time, metavar="TIME", help="2030-01-31T09:00Z, or 2h for two hours ago."
+    ),
+]

@@ -6,9 +6,10 @@ import math
 import time
 from collections.abc import Awaitable, Callable
 
+from .capacity import Capacity
 from .claims import Claim, Claims
 from .intake import Intake, Offer
-from .leases import Capacity, Lease
+from .leases import Lease
 
 # Offered mail that has lacked a slot for so long is put in its queue, so that the stream moves on.
 _PATIENCE_WITH_OFFERS = 0.25

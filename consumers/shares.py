@@ -77,7 +77,7 @@ class Shares(Generic[Job, Answer]):
         self._waiting: dict[_Share, None] = {}
         self._turns: set[asyncio.Task[None]] = set()
         self._changed = asyncio.Event()
-        self._usher: asyncio.Task[None] | None = None
+        self._scheduler: asyncio.Task[None] | None = None
         self._halved_at = time.monotonic()
         self._slow_job_ended_at = 0.0
 
@@ -91,7 +91,7 @@ class Shares(Generic[Job, Answer]):
         return answer
 
     async def close(self) -> None:
-        tasks = [*self._turns, *filter(None, [self._usher])]
+        tasks = [*self._turns, *filter(None, [self._scheduler])]
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
@@ -102,8 +102,8 @@ class Shares(Generic[Job, Answer]):
     def _wake_for(self, share: _Share) -> None:
         self._waiting[share] = None
         self._changed.set()
-        if self._usher is None or self._usher.done():
-            self._usher = asyncio.create_task(self._keep_lines_moving())
+        if self._scheduler is None or self._scheduler.done():
+            self._scheduler = asyncio.create_task(self._keep_lines_moving())
 
     async def _keep_lines_moving(self) -> None:
         while True:

@@ -5,9 +5,9 @@ from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager
 from importlib.metadata import version
 
-from fastapi import FastAPI, Request, Response
+from fastapi import APIRouter, FastAPI, Request, Response
 
-from . import attachments, health, notifications, recipients, webhooks
+from . import attachments, notifications, recipients, webhooks
 from .console import routes as console
 from .openapi import publish_openapi
 from .problems import Problem, answer_with_problems
@@ -16,6 +16,15 @@ from .resend import reading as resend_reading
 from .resend import sending as resend_sending
 from .resources import Resources
 
+_probe = APIRouter()
+
+
+@_probe.get("/healthz")
+async def health() -> dict[str, str]:
+    """The process answers. It leaves the database out, whose outage no restart would end."""
+    return {"status": "ok"}
+
+
 ROUTERS = [
     notifications.router,
     recipients.router,
@@ -23,7 +32,7 @@ ROUTERS = [
     resend_reading.router,
     attachments.router,
     webhooks.router,
-    health.router,
+    _probe,
     console.router,
 ]
 

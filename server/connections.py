@@ -35,7 +35,7 @@ def connection_options(open_files: int) -> dict[str, Any]:
     """For uvicorn, in a process that may open so many files."""
     most = min(MAX_CONNECTIONS, open_files // FILES_FOR_A_CONNECTION)
     return {
-        "http": partial(_Connection, _Crowd(most)),
+        "http": partial(_Connection, _OpenConnections(most)),
         # Less than the bound, or one burst could push out a client that has yet to be read.
         "backlog": most // 2,
         "timeout_keep_alive": _IDLE_SECONDS,
@@ -43,7 +43,7 @@ def connection_options(open_files: int) -> dict[str, Any]:
     }
 
 
-class _Crowd:
+class _OpenConnections:
     """When full, it drops a quiet connection. Refusing the new one would lock out health probes."""
 
     def __init__(self, most: int) -> None:
@@ -64,9 +64,9 @@ class _Crowd:
 class _Connection(HttpToolsProtocol):
     """Has a deadline whenever no request is being served. `Bodies` times those that routes read."""
 
-    def __init__(self, crowd: _Crowd, **options: Any) -> None:
+    def __init__(self, others: _OpenConnections, **options: Any) -> None:
         super().__init__(**options)
-        self._crowd = crowd
+        self._open = others
         self._unanswered = 0
         self._in_body = self._is_idle = False
         self._head_bytes = 0
@@ -77,17 +77,17 @@ class _Connection(HttpToolsProtocol):
         return self._unanswered > 0 and not self._in_body and "write" not in self._deadlines
 
     def drop(self) -> None:
-        self._crowd.quietest_first.pop(self, None)
+        self._open.quietest_first.pop(self, None)
         # `close` would wait until the client has read what is buffered.
         self.transport.abort()
 
     def connection_made(self, transport: asyncio.Transport) -> None:
         super().connection_made(transport)
-        self._crowd.admit(self)
+        self._open.admit(self)
         self._allow("read", _HEAD_SECONDS)
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._crowd.quietest_first.pop(self, None)
+        self._open.quietest_first.pop(self, None)
         for deadline in self._deadlines.values():
             deadline.cancel()
         super().connection_lost(exc)
@@ -143,11 +143,11 @@ class _Connection(HttpToolsProtocol):
             self._allow("read", _IDLE_SECONDS if self._is_idle else _LINGER_SECONDS)
 
     def _note_progress(self) -> None:
-        if self in self._crowd.quietest_first:
-            self._crowd.quietest_first.move_to_end(self)
+        if self in self._open.quietest_first:
+            self._open.quietest_first.move_to_end(self)
 
     def _allow(self, step: str, seconds: float | None) -> None:
         if earlier := self._deadlines.pop(step, None):
             earlier.cancel()
-        if seconds is not None and self in self._crowd.quietest_first:
+        if seconds is not None and self in self._open.quietest_first:
             self._deadlines[step] = self.loop.call_later(seconds, self.drop)

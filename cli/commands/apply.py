@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+from ...operations.amounts import counted
 from ...operations.configuration.applying import Outcome, apply_configuration, read_configuration
 from ...operations.configuration.changes import Change, key_path
 from ...operations.configuration.tenants import unknown_tenant_warning
@@ -72,14 +73,13 @@ def _print(outcome: Outcome) -> None:
         print(printable(_line(change)))
     if outcome.kept_policies:
         say(f"Policies that the file does not name are kept: {', '.join(outcome.kept_policies)}.")
-    count = len(outcome.changes)
-    noun = "setting" if count == 1 else "settings"
-    if not count:
+    settings = counted(len(outcome.changes), "setting")
+    if not outcome.changes:
         say("Nothing to change.")
     elif outcome.applied:
-        say(f"Changed {count:,} {noun}.")
+        say(f"Changed {settings}.")
     else:
-        say(f"Would change {count:,} {noun}.")
+        say(f"Would change {settings}.")
 
 
 def _line(change: Change) -> str:

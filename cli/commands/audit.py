@@ -1,28 +1,21 @@
 """`sendonce audit`."""
 
 import sys
-from datetime import UTC, datetime
+from datetime import UTC
 from typing import Annotated
 
 import orjson
 import typer
 
 from ...operations.audit import audit_events
-from ..options import parse_past_time
+from ..options import PastTime
 from ..settings import open_database
-
-Moment = Annotated[
-    datetime | None,
-    typer.Option(
-        parser=parse_past_time, metavar="TIME", help="2030-01-31T09:00Z, or 7d for a week ago."
-    ),
-]
 
 
 def audit(
     tenant: Annotated[str, typer.Option(help="Whose timelines.")],
-    since: Moment = None,
-    until: Moment = None,
+    since: PastTime = None,
+    until: PastTime = None,
 ) -> None:
     """One event a line, with no content, key or address. The auditor's role is enough."""
     empty = True

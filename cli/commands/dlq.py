@@ -8,8 +8,7 @@ from ...consumers.mail.masking import mask_key
 from ...operations.dead_letters import Selection, count_by_reason, list_dead_letters
 from ...store.errors import OperatorError
 from ...store.schema import open_installation
-from ..dlq_options import Policy, QuarantinedAt, Reason
-from ..options import Limit, OnlyTenant
+from ..options import OnlyPolicy, OnlyReason, PastTime, Limit, OnlyTenant
 from ..output import AsJson, print_table, report, say
 from ..settings import load_settings, open_database
 from .dlq_decisions import decision_command, end_search
@@ -21,10 +20,10 @@ app = typer.Typer()
 @app.command("list")
 def list_letters(
     tenant: OnlyTenant = None,
-    reason: Reason = None,
-    policy: Policy = None,
-    since: QuarantinedAt = None,
-    until: QuarantinedAt = None,
+    reason: OnlyReason = None,
+    policy: OnlyPolicy = None,
+    since: PastTime = None,
+    until: PastTime = None,
     by_reason: Annotated[bool, typer.Option("--by-reason", help="Only count by reason.")] = False,
     topic: Annotated[
         bool, typer.Option("--topic", help="Read the Kafka topic, with each mail's state today.")

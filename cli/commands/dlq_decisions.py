@@ -11,8 +11,7 @@ from ...operations.dead_letters import Selection, end_searches
 from ...operations.support.notifications import look_up_one
 from ...operations.replay import Action, Tally, TemplateTally, decide
 from ...store.errors import OperatorError
-from ..dlq_options import Policy, QuarantinedAt, Reason
-from ..options import Actor, DryRun, Note, OnlyTenant, decided_by
+from ..options import OnlyPolicy, OnlyReason, PastTime, Actor, DryRun, Note, OnlyTenant, decided_by
 from ..output import AsJson, print_fields, report, say
 from ..progress import progress_bar
 from ..settings import open_database
@@ -44,10 +43,10 @@ def decision_command(action: Action) -> Callable[..., None]:
     def command(
         named: Named = None,
         tenant: OnlyTenant = None,
-        reason: Reason = None,
-        policy: Policy = None,
-        since: QuarantinedAt = None,
-        until: QuarantinedAt = None,
+        reason: OnlyReason = None,
+        policy: OnlyPolicy = None,
+        since: PastTime = None,
+        until: PastTime = None,
         everything: Everything = False,
         accept_duplicate_risk: AcceptRisk = False,
         newest_template: NewestTemplate = False,

@@ -104,7 +104,7 @@ def setup(
             released = release_held_mail(connection, decided_by(actor, None).actor)
             say(f"Held mail  {'goes on' if released else 'there is none'}")
         elif held := count_suspects(connection):
-            say(f"Warning    {HELD_MAIL}: {held:,}. {HOW_TO_RELEASE}", "bold yellow")
+            _warn(f"{HELD_MAIL}: {held:,}. {HOW_TO_RELEASE}")
         _set_up_events(settings, connection, end_events)
         if settings.kafka:
             _set_up_stream(settings, settings.kafka, connection)
@@ -112,7 +112,7 @@ def setup(
         schema.set_streaming(connection, False)
         say("Kafka      not configured: the sweep sends everything")
         for leftover in check_unused_slot(connection, names):
-            say(f"Warning    {leftover.detail} {leftover.fix}", style="bold yellow")
+            _warn(f"{leftover.detail} {leftover.fix}")
 
 
 def teardown() -> None:
@@ -140,12 +140,12 @@ def _recover(settings: Settings, connection: Connection, actor: str) -> None:
         return
     if kafka.connect_url is None:
         advice = f"have the connector's owner reset its offsets and drop the slot {names.slot}"
-        say(f"Warning    no `connect_url` is set: {advice}", "bold yellow")
+        _warn(f"no `connect_url` is set: {advice}")
         return
     if reads_elsewhere(kafka, settings):
         require_empty_group(kafka, names)
     if former := discard_connector(kafka, settings, connection):
-        say(f"Warning    if {former} still runs, drop the slot {names.slot} there", "bold yellow")
+        _warn(f"if {former} still runs, drop the slot {names.slot} there")
 
 
 def _set_up_events(settings: Settings, connection: Connection, end: bool) -> None:
@@ -156,7 +156,7 @@ def _set_up_events(settings: Settings, connection: Connection, end: bool) -> Non
         start_events(connection)
         say(f"Events     are posted to {settings.events.url.host}")
     elif has_events(connection):
-        say(f"Warning    events are on, but there is no [events]. {HOW_TO_STOP}", "bold yellow")
+        _warn(f"events are on, but there is no [events]. {HOW_TO_STOP}")
 
 
 def _set_up_stream(settings: Settings, kafka: Kafka, connection: Connection) -> None:
@@ -165,12 +165,12 @@ def _set_up_stream(settings: Settings, kafka: Kafka, connection: Connection) -> 
     require_safe_slot(connection, names)
     for cap in check_wal_cap(connection, names):
         if cap.fix:
-            say(f"Warning    {cap.detail} {cap.fix}", "bold yellow")
+            _warn(f"{cap.detail} {cap.fix}")
     created = ensure_topics(kafka, names)
     say(f"Topics     {'created ' + ', '.join(created) if created else 'ready'}")
     for topic, refusal in apply_topic_retention(kafka, names, created).items():
         if refusal:
-            say(f"Warning    could not set the retention of {topic}: {refusal}", "bold yellow")
+            _warn(f"could not set the retention of {topic}: {refusal}")
         else:
             say(f"Topics     changed the retention of {topic}")
     schema.set_streaming(connection, True)
@@ -197,3 +197,7 @@ def _printout(part: Part) -> str:
     if part is Part.TOPICS:
         return topics_printout(settings.kafka, settings.names)
     return connector_printout(settings.kafka, settings)
+
+
+def _warn(warning: str) -> None:
+    say(f"Warning    {warning}", "bold yellow")

@@ -2,7 +2,7 @@
 
 import base64
 
-from sendonce.consumers import leases
+from sendonce.consumers import capacity
 from sendonce.sandbox.stack.processes import wait_until
 from tests.delivery.workers import run_together
 
@@ -45,7 +45,7 @@ def test_two_workers_share_the_providers_rate(make_worker, records, provider):
 
 
 def test_large_mail_in_flight_is_bounded(worker, records, provider, sent, monkeypatch):
-    monkeypatch.setattr(leases, "_BYTES_IN_FLIGHT", 700_000)
+    monkeypatch.setattr(capacity, "_BYTES_IN_FLIGHT", 700_000)
     attachment = {"filename": "a.pdf", "content": base64.b64encode(bytes(300_000)).decode()}
     large = records.enqueue_many(5, email={"attachments": [attachment]})
     provider.inject("accept_then_hang", times=2)

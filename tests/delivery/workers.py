@@ -5,7 +5,7 @@ import threading
 
 from pydantic import SecretStr
 
-from sendonce.consumers.leases import Capacity
+from sendonce.consumers.capacity import Capacity
 from sendonce.consumers.mail.compose import compose
 from sendonce.consumers.providers.contract import Outcome, Result
 from sendonce.consumers.settings import DeliverySettings

@@ -10,13 +10,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+from ....outbox.model import MEGABYTE
+
 T = TypeVar("T")
 
 # Its default action ends a process, also inside an operation that never looks for signals.
 OUT_OF_TIME = signal.SIGVTALRM
 GRACE_SECONDS = 0.1
 
-_MEGABYTE = 1024 * 1024
 _SECONDS_BETWEEN_CHECKS = 0.02
 
 
@@ -54,7 +55,7 @@ class Guard:
         self._deadline: float | None = None
         # A core file would hold the mail.
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        self._limit_memory(_used_bytes() + megabytes * _MEGABYTE)
+        self._limit_memory(_used_bytes() + megabytes * MEGABYTE)
         signal.signal(signal.SIGPROF, self._check)
         signal.signal(OUT_OF_TIME, signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGPROF, OUT_OF_TIME])
