@@ -130,8 +130,8 @@ class Delivery:
         findings: dict[str, Any] = {"recipients": message.recipients, "to_count": len(message.to)}
         if prepared.rendered:
             findings["more_bytes"] = sum(map(len, prepared.rendered.values()))
-        if prepared.is_international:
-            findings["is_international"] = True
+        if prepared.has_other_spellings:
+            findings["has_other_spellings"] = True
         if lease.access is not None:
             findings["authorised"] = True
         refusal = await self._claims.start(lease, findings, prepared.rendered)

@@ -34,7 +34,7 @@ class Prepared:
     email: dict[str, Any]
 
     @property
-    def is_international(self) -> bool:
+    def has_other_spellings(self) -> bool:
         """Whether an address may be spelt otherwise than enqueue hashed it."""
         fields = (self.email.get(field, ()) for field in ("to", "cc", "bcc"))
         return any(

@@ -1,9 +1,9 @@
 -- Who a prepared mail goes to: the suppressions, applied at its start.
--- `prepared` is {ref: {token, waited, is_patient, recipients, to_count, is_international,
+-- `prepared` is {ref: {token, waited, is_patient, recipients, to_count, has_other_spellings,
 -- more_bytes, authorised}}, and `rendered` is {ref: the parts}.
 -- `recipients` begins with the `to_count` addresses of `to`.
 
--- An international address has many spellings. This adds the hash of the worker's exact one,
+-- Some addresses have many spellings. This adds the hash of the worker's exact one,
 -- and returns whether there was any.
 CREATE FUNCTION index_exact_addresses(mail notifications[], prepared jsonb) RETURNS boolean
 LANGUAGE plpgsql AS $$
@@ -14,7 +14,7 @@ BEGIN
         SELECT DISTINCT recipient_hash(keys, address) AS address_hash, n.ref, n.public_id
         FROM unnest(mail) AS n,
             jsonb_array_elements_text(prepared -> n.ref::text -> 'recipients') AS address
-        WHERE prepared -> n.ref::text ? 'is_international'
+        WHERE prepared -> n.ref::text ? 'has_other_spellings'
             AND recipient_hash(keys, address) <> ALL (n.recipient_hashes)
     ),
     filed AS (
