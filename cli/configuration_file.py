@@ -18,8 +18,7 @@ import typer
 from ..consumers.settings import DeliverySettings
 from ..operations.configuration.applying import stored_names
 from ..operations.configuration.changes import Configuration, key_path
-from ..operations.configuration.providers import known_provider
-from ..operations.configuration.providers import parse_route
+from ..operations.configuration.providers import known_provider, parse_route
 from ..operations.text_files import read_text
 from ..operations.typed import trimmed
 from ..store.connection import Connection

@@ -11,8 +11,8 @@ from typing import Any, Literal
 from uuid import UUID
 
 from ..consumers.mail.message import Message
-from ..operations.decision import Decision
 from ..operations.configuration.policies import set_policy
+from ..operations.decision import Decision
 from ..outbox import AttachmentStore
 from ..outbox.access import AccessCheck
 from .database import QUERIES, KitDatabase

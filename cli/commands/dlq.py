@@ -8,7 +8,7 @@ from ...consumers.mail.masking import mask_key
 from ...operations.dead_letters import Selection, count_by_reason, list_dead_letters
 from ...store.errors import OperatorError
 from ...store.schema import open_installation
-from ..options import OnlyPolicy, OnlyReason, PastTime, Limit, OnlyTenant
+from ..options import Limit, OnlyPolicy, OnlyReason, OnlyTenant, PastTime
 from ..output import AsJson, print_table, report, say
 from ..settings import load_settings, open_database
 from .dlq_decisions import decision_command, end_search

@@ -8,10 +8,10 @@ from typing import Annotated
 import typer
 
 from ...operations.dead_letters import Selection, end_searches
-from ...operations.support.notifications import look_up_one
 from ...operations.replay import Action, Tally, TemplateTally, decide
+from ...operations.support.notifications import look_up_one
 from ...store.errors import OperatorError
-from ..options import OnlyPolicy, OnlyReason, PastTime, Actor, DryRun, Note, OnlyTenant, decided_by
+from ..options import Actor, DryRun, Note, OnlyPolicy, OnlyReason, OnlyTenant, PastTime, decided_by
 from ..output import AsJson, print_fields, report, say
 from ..progress import progress_bar
 from ..settings import open_database

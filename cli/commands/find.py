@@ -5,8 +5,8 @@ from typing import Annotated, Any
 import typer
 
 from ...consumers.mail.masking import mask_key
-from ...operations.support.search import MOST_KEYS, MOST_TENANTS, find_mail, search, summarise
 from ...operations.configuration.tenants import unknown_tenant_warning
+from ...operations.support.search import MOST_KEYS, MOST_TENANTS, find_mail, search, summarise
 from ...store.connection import Connection
 from ...store.errors import OperatorError
 from ..options import Limit, OnlyTenant

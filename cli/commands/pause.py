@@ -5,11 +5,16 @@ from typing import Annotated
 
 import typer
 
+from ...operations.configuration.providers import known_provider, set_provider
+from ...operations.configuration.tenants import (
+    DEFAULTS,
+    list_tenants,
+    set_tenant,
+    unknown_tenant_warning,
+)
 from ...operations.decision import Decision
 from ...operations.health.trial import try_provider
-from ...operations.configuration.providers import known_provider, set_provider
 from ...operations.status import read_pauses
-from ...operations.configuration.tenants import DEFAULTS, list_tenants, set_tenant, unknown_tenant_warning
 from ...store.errors import OperatorError
 from ...store.schema import open_installation
 from ..options import Actor, Note, decided_by

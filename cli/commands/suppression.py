@@ -4,8 +4,8 @@ from typing import Annotated, Any
 
 import typer
 
-from ...operations.suppressions import add_suppression, list_suppressions, remove_suppression
 from ...operations.configuration.tenants import unknown_tenant_warning
+from ...operations.suppressions import add_suppression, list_suppressions, remove_suppression
 from ..options import Actor, Limit, Note, OnlyTenant, decided_by
 from ..output import AsJson, print_table, report, say, warn
 from ..settings import open_database

@@ -5,9 +5,9 @@ from typing import Annotated, Any
 
 import typer
 
+from ...operations.configuration.tenants import unknown_tenant_warning
 from ...operations.templates.files import read_upload
 from ...operations.templates.versions import list_templates, push_upload, withdraw_templates
-from ...operations.configuration.tenants import unknown_tenant_warning
 from ..options import Actor, AllVersions, Note, decided_by
 from ..output import AsJson, print_table, report, say, warn
 from ..settings import open_database

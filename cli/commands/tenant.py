@@ -6,7 +6,12 @@ import typer
 
 from ...operations.amounts import spoken
 from ...operations.configuration.providers import parse_route
-from ...operations.configuration.tenants import DEFAULTS, list_tenants, set_tenant, unknown_tenant_warning
+from ...operations.configuration.tenants import (
+    DEFAULTS,
+    list_tenants,
+    set_tenant,
+    unknown_tenant_warning,
+)
 from ...store.errors import OperatorError
 from ..configuration_values import TENANT_KEYS
 from ..options import Actor, Limit, Note, Route, decided_by

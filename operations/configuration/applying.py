@@ -8,8 +8,8 @@ import psycopg
 from ...store.connection import Connection
 from ...store.errors import OperatorError
 from ...store.queries import named_queries
-from .changes import Change, Configuration, Tables, compare, complete, key_path
 from ..decision import Decision
+from .changes import Change, Configuration, Tables, compare, complete, key_path
 from .policies import set_policy
 from .providers import set_providers
 from .tenants import set_tenants

@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ..amounts import counted
-from ..amounts import spoken
-from ..status import Status
+from ..amounts import counted, spoken
 from ..configuration.tenants import DEFAULTS
+from ..status import Status
 from .causes import CAUSES, Nature
 from .concerns import Concern
 from .waits import LATE_SECONDS, Wait, described

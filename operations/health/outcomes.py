@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from ..amounts import counted
-from ..amounts import spoken
+from ..amounts import counted, spoken
 from ..status import EventBacklog, Status
 from .concerns import Concern
 from .holds import sole_tenant

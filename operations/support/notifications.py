@@ -8,10 +8,10 @@ from ...consumers.mail.masking import mask_addresses_in, mask_mailbox
 from ...store.connection import Connection
 from ...store.errors import OperatorError
 from ...store.queries import named_queries
-from .answers import Answer, Recipient, Suppression, answer_for, gravest
 from ..health.waits import waiting_for
 from ..recipients import address_hashes
 from ..typed import linked_mail, pasted_address
+from .answers import Answer, Recipient, Suppression, answer_for, gravest
 
 _QUERIES = named_queries(__file__, "notifications")
 _FIELDS = ("to", "cc", "bcc")

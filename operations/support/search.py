@@ -11,10 +11,10 @@ from ...consumers.mail.masking import mask_mailbox
 from ...store.connection import Connection
 from ...store.errors import OperatorError
 from ...store.queries import named_queries
-from .answers import Recipient, answer_for, gravest
-from .notifications import look_up_id, recipient_among
 from ..recipients import address_hashes, require_valid
 from ..typed import linked_mail, pasted_address, trimmed, unwrapped
+from .answers import Recipient, answer_for, gravest
+from .notifications import look_up_id, recipient_among
 
 _QUERIES = named_queries(__file__, "search")
 

@@ -10,9 +10,9 @@ from ...consumers.template_library import Files, Folder, Library, folded, folder
 from ...outbox.data import write_data
 from ...outbox.model import MEGABYTE
 from ...store.errors import OperatorError
-from .data import Brand, parse_brand, parse_data
 from ..text_files import read_text
 from ..typed import trimmed
+from .data import Brand, parse_brand, parse_data
 
 BRAND_FILE = "brand.json"
 SHAPE = "A template is a folder with subject.txt, and body.txt, body.html or both."

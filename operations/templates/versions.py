@@ -15,9 +15,9 @@ from ...store.connection import Connection
 from ...store.errors import OperatorError
 from ...store.queries import named_queries
 from ..decision import Decision
+from ..typed import trimmed
 from .checks import Checks, Sampled, View, render_process, require_parts
 from .files import BRAND_FILE, Upload, stored_name
-from ..typed import trimmed
 
 _QUERIES = named_queries(__file__, "templates")
 

@@ -10,6 +10,7 @@ from django.core.mail import EmailMessage
 from django.core.mail.backends.base import BaseEmailBackend
 from django.db import DEFAULT_DB_ALIAS, connections
 
+from ..lazy import resolved
 from .anymail import anymail_setting, plain_messages
 from .copies import split_recipients
 from .files import Files
@@ -18,7 +19,6 @@ from .options import OPTIONS, options_of
 from .saving import Copy, keyed, save
 from .status import announce_sent, may_send, report
 from .transaction import deciding_alias
-from ..lazy import resolved
 
 _BACKEND_OPTIONS = {
     "database",

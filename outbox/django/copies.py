@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple, get_args
 
-from .addresses import address_of
 from ..mailboxes import is_mistyped, is_public
 from ..message import MAX_RECIPIENTS
+from .addresses import address_of
 
 _FIELDS = ("to", "cc", "bcc")
 # Only some providers take an unusual address, such as kim@localhost, and kim@gmail is one too.

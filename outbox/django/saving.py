@@ -9,10 +9,10 @@ from uuid import uuid4
 from django.db import connections, transaction
 from pydantic_core import to_json
 
-from .files import Files
 from ..enqueuing import Receipt, enqueue_many
 from ..model import MEGABYTE
 from ..notification import Notification
+from .files import Files
 
 # Well within the limits of `enqueue_many`. Larger calls only cost memory.
 _MAILS_PER_CALL = 1000

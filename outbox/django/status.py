@@ -10,8 +10,8 @@ from datetime import UTC, datetime
 from typing import Any
 from uuid import UUID
 
-from .saving import Copy
 from ..mailboxes import bare_address
+from .saving import Copy
 
 _ESP_NAME = "sendonce"
 

@@ -4,10 +4,10 @@ from datetime import timedelta
 
 from starlette.responses import Response
 
+from ...operations.configuration.providers import list_providers
 from ...operations.doctor.findings import attempt
 from ...operations.doctor.replication import check_slot, check_unused_slot
 from ...operations.health.judgement import judge
-from ...operations.configuration.providers import list_providers
 from ...operations.status import database_time, read_status
 from ...operations.trends import compare_retries, throughput
 from .paging import paged

@@ -4,9 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from ...operations.amounts import counted
+from ...operations.amounts import counted, spoken
 from ...operations.doctor.findings import Finding, Health
-from ...operations.amounts import spoken
 from ...operations.health.concerns import Concern
 from ...operations.status import Status
 

@@ -5,11 +5,16 @@ from concurrent.futures import ThreadPoolExecutor
 
 from starlette.responses import Response
 
+from ...operations.configuration.providers import known_provider, list_providers, set_provider
+from ...operations.configuration.tenants import (
+    DEFAULTS,
+    list_tenants,
+    set_tenant,
+    unknown_tenant_warning,
+)
 from ...operations.health.judgement import judge
 from ...operations.health.trial import try_provider
-from ...operations.configuration.providers import known_provider, list_providers, set_provider
 from ...operations.status import read_pauses, read_status
-from ...operations.configuration.tenants import DEFAULTS, list_tenants, set_tenant, unknown_tenant_warning
 from ...store.errors import OperatorError
 from .decisions import Decided, asks_for_decision, decide_once, decision_page
 from .paging import paged

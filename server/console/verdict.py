@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
+from ...operations.configuration.tenants import DEFAULTS
 from ...operations.health.concerns import Concern
 from ...operations.health.holds import PROVIDER_FAILURES
-from ...operations.configuration.tenants import DEFAULTS
 from .rendering import link
 
 _DEAD_LETTERS = ("dead_letters", "quarantine_rate", "outcome_unknown", "old_dead_letters")

@@ -2,8 +2,8 @@
 
 import pytest
 
-from sendonce.operations.decision import Decision
 from sendonce.operations.configuration.providers import set_provider
+from sendonce.operations.decision import Decision
 from sendonce.operations.status import read_status
 from tests.delivery.workers import cut_off
 

@@ -4,8 +4,8 @@ from collections import Counter
 
 import pytest
 
-from sendonce.operations.decision import Decision
 from sendonce.operations.configuration.providers import set_provider
+from sendonce.operations.decision import Decision
 
 OPERATOR = Decision("ops", "A test")
 NEEDS_PREPARING = {"recipient_limit": 1000, "recipient_window": "1 hour"}

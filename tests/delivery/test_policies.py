@@ -4,9 +4,9 @@ from datetime import timedelta
 
 import pytest
 
+from sendonce.operations.configuration.policies import set_policy
 from sendonce.operations.dead_letters import Selection
 from sendonce.operations.decision import Decision
-from sendonce.operations.configuration.policies import set_policy
 from sendonce.operations.replay import decide
 from tests.delivery.workers import run_together
 

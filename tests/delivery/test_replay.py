@@ -6,10 +6,10 @@ from datetime import timedelta
 import pytest
 from pydantic import SecretStr
 
-from sendonce.operations.dead_letters import Selection
-from sendonce.operations.decision import Decision
 from sendonce.operations.configuration.policies import set_policy
 from sendonce.operations.configuration.providers import set_provider
+from sendonce.operations.dead_letters import Selection
+from sendonce.operations.decision import Decision
 from sendonce.operations.replay import decide
 from sendonce.store.connection import connect
 from tests.store.conftest import make_login  # noqa: F401

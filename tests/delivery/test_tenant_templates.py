@@ -9,10 +9,10 @@ import pytest
 
 from sendonce.consumers.mail.templates.process import RenderProcess
 from sendonce.consumers.template_cache import TemplateCache
-from sendonce.operations.templates import versions
 from sendonce.operations.dead_letters import Selection
 from sendonce.operations.decision import Decision
 from sendonce.operations.replay import decide
+from sendonce.operations.templates import versions
 from sendonce.operations.templates.files import read_upload
 from sendonce.operations.templates.versions import list_templates, push_upload, withdraw_templates
 from sendonce.outbox import Email, Notification, enqueue, enqueue_many

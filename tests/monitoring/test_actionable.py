@@ -2,11 +2,11 @@
 
 import pytest
 
+from sendonce.operations.configuration.providers import set_provider
+from sendonce.operations.configuration.tenants import set_tenant
 from sendonce.operations.decision import Decision
 from sendonce.operations.metrics import status_metrics
-from sendonce.operations.configuration.providers import set_provider
 from sendonce.operations.status import read_status
-from sendonce.operations.configuration.tenants import set_tenant
 from tests.delivery.conftest import make_worker, records, worker, worker_loop
 
 __all__ = ["make_worker", "records", "worker", "worker_loop"]

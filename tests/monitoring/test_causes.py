@@ -11,10 +11,10 @@ from typing import Any
 import pytest
 
 from sendonce.consumers.shares import Unreachable
+from sendonce.operations.configuration.providers import set_provider
 from sendonce.operations.health.causes import CAUSES
 from sendonce.operations.health.judgement import judge
 from sendonce.operations.health.waits import waiting_for
-from sendonce.operations.configuration.providers import set_provider
 from sendonce.operations.status import read_status
 from sendonce.sandbox.installation import provider_settings
 from sendonce.store import script

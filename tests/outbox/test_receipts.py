@@ -8,8 +8,8 @@ import psycopg
 import pytest
 from psycopg import IsolationLevel
 
-from sendonce.operations.decision import Decision
 from sendonce.operations.configuration.policies import set_policy
+from sendonce.operations.decision import Decision
 from sendonce.outbox import Notification, cancel, cancel_group, enqueue, enqueue_many, reschedule
 from tests.outbox.mail import EMAIL, enqueue_sql
 

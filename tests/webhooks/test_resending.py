@@ -8,8 +8,8 @@ import pytest
 
 from sendonce.operations.decision import Decision
 from sendonce.operations.metrics import status_metrics
-from sendonce.operations.support.resending import resend
 from sendonce.operations.status import read_status
+from sendonce.operations.support.resending import resend
 from sendonce.sandbox.stack.processes import wait_until
 from tests.webhooks.conftest import HARD, KIM, LEE, SAM, event
 
