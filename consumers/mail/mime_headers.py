@@ -139,7 +139,7 @@ def _encoded_piece(piece: str) -> str:
 
 
 def _is_plain(text: str) -> bool:
-    # A reader would decode text that merely looks encoded. A name or a parameter that we have
+    # A reader would decode text that merely looks encoded. A parameter that we have
     # decoded may hold a line break.
     is_printable = text.isascii() and text.isprintable()
     return is_printable and "=?" not in text and len(text) <= _LONGEST_PLAIN_TEXT

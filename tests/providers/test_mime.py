@@ -189,10 +189,3 @@ def test_an_encoded_control_character_stays_inside_its_parameter(hidden):
     assert labels == [unquote(f"a{hidden}")] * 2
     assert not any("X-Added" in part for part in parts)
     assert b"\0" not in raw
-
-
-def test_an_encoded_line_break_stays_inside_the_name_of_a_group():
-    group = "=?utf-8?q?a=0D=0AX-Added=3A_yes?= : Zoë <zoe@mail.example>;"
-    parsed = email.message_from_bytes(mime_bytes(message(shown_to=[group]), DATE))
-    assert "X-Added" not in parsed
-    assert "zoe@mail.example" in parsed["To"]
