@@ -1,4 +1,16 @@
-# The whole pipeline on one machine. See docs/compose.md.
+# The whole pipeline on one machine. See docs/how-to/deploy.md#compose.
+#
+# Set these variables in your shell or in .env. Ports are on 127.0.0.1 only.
+#   POSTGRES_PORT  5432    KAFKA_PORT     9092    CONNECT_PORT  8083
+#   SERVER_PORT    8000    the HTTP API, webhooks and the console
+#   PROVIDER_PORT  8025    the stand-in for Resend, whose /inbox needs no login
+#
+# Each password defaults to its login's name. They go into URLs, so use only letters and digits.
+#   OWNER_PASSWORD     owner, for setup
+#   WORKER_PASSWORD    worker, for the workers, the server and their commands
+#   APP_PASSWORD       app, for the sample shop and your application
+#   DEBEZIUM_PASSWORD  debezium, for Connect, which shows it to whoever asks
+#   POSTGRES_PASSWORD  postgres, for you
 #
 # RESEND_API_KEY switches to real Resend, and to a database and namespace of its own
 # (sendonce_live), so that mail meant for the sandbox can never be sent for real.
@@ -65,7 +77,7 @@ services:
       test: [CMD, pg_isready, --host=127.0.0.1, --username=postgres]
 
   kafka:
-    # Apache publishes no tag that follows a version's fixes.
+    # Apache publishes no tag that follows a version's fixes, so raise this one by hand.
     image: apache/kafka:4.4.0
     restart: unless-stopped
     environment:

@@ -13,7 +13,7 @@ def explain(error: Exception) -> str | None:
         case OperatorError() | StackError():
             message = str(error)
         case psycopg.errors.InsufficientPrivilege():
-            message = f"{error.diag.message_primary}. See docs/setup.md for the roles."
+            message = f"{error.diag.message_primary}. See docs/reference/settings.md#roles."
         case psycopg.errors.InvalidParameterValue():
             # What our own SQL raises about its arguments.
             message = str(error.diag.message_primary).removeprefix("sendonce: ")

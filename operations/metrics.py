@@ -28,7 +28,8 @@ class _Gauge:
 
 def status_metrics(namespace: str, status: Status | None) -> Iterator[GaugeMetricFamily]:
     """With no status, only the gauge that says so: a stale or zero value would mislead."""
-    gauges = [_Gauge("status_up", "1 if the database gave its status.", status is not None)]
+    meaning = "1 if the database gave its status. At 0, the installation's other gauges are absent."
+    gauges = [_Gauge("status_up", meaning, status is not None)]
     if status:
         gauges += [*_backlog(status), *_failures(status), *_pauses(status), *_stream(status)]
         gauges += [_concerns(status)]
@@ -50,7 +51,11 @@ def _concerns(status: Status) -> _Gauge:
         tenant = one.name if one.scope == "tenant" else None
         values = (one.cause, one.level, one.scope, one.late, one.provider, tenant, one.reason)
         found[tuple(value or "" for value in values)] = 1
-    return _Gauge("concern", "1 for each concern that `status` lists.", found, labels)
+    meaning = (
+        "1 for each concern that `sendonce status` lists, up to five of a cause. The label "
+        "priority is the highest at which mail is late for it."
+    )
+    return _Gauge("concern", meaning, found, labels)
 
 
 def _backlog(status: Status) -> Iterator[_Gauge]:
@@ -58,20 +63,43 @@ def _backlog(status: Status) -> Iterator[_Gauge]:
     places = {place: backlog[place] for place in _PLACES}
     places["awaiting_proof"] = status.awaiting_proof
     ages = {name: age or 0 for name, age in backlog["oldest_actionable_by_priority"].items()}
-    yield _Gauge("open_mail", "Mail that is not closed.", places, ["place"])
     yield _Gauge(
-        "actionable_mail", "Due mail that no pause or tenant's limit holds.", backlog["actionable"]
+        "open_mail",
+        "Mail that is not closed. The place scheduled includes mail that waits for a retry, and "
+        "waiting_for_budget includes paused mail.",
+        places,
+        ["place"],
     )
-    yield _Gauge("oldest_actionable_seconds", "Its longest wait.", ages, ["priority"])
+    yield _Gauge(
+        "actionable_mail",
+        "Mail that could be sent now: it is due and has a provider, and no pause, daily cap or "
+        "tenant's rate holds it.",
+        backlog["actionable"],
+    )
+    yield _Gauge(
+        "oldest_actionable_seconds",
+        "The longest wait of mail that could be sent now.",
+        ages,
+        ["priority"],
+    )
     yield _Gauge("workers", "Workers that swept in the last 15 seconds.", status.workers["alive"])
     yield _Gauge(
         "last_sweep_seconds",
         "Time since any worker swept.",
         math.inf if last_sweep is None else last_sweep,
     )
-    yield _Gauge("closed_last_day", "Mail closed in 24 hours.", status.closed_last_day, ["state"])
     yield _Gauge(
-        "recent_attempts", "Attempts in 15 minutes.", status.recent_attempts_by_path, ["via"]
+        "closed_last_day",
+        "Mail closed in 24 hours. A dead letter counts again when it closes after a decision.",
+        status.closed_last_day,
+        ["state"],
+    )
+    yield _Gauge(
+        "recent_attempts",
+        "Attempts in 15 minutes. First attempts at mail that Kafka brought count as stream, and "
+        "all others as sweep.",
+        status.recent_attempts_by_path,
+        ["via"],
     )
 
 
@@ -93,9 +121,14 @@ def _failures(status: Status) -> Iterator[_Gauge]:
         unsent or {("failed", "unspecified"): 0},
         ["status", "reason"],
     )
-    yield _Gauge("recent_quarantines", "Quarantines in 15 minutes.", quarantines, ["reason"])
+    yield _Gauge(
+        "recent_quarantines",
+        "New dead letters in 15 minutes, for the top ten reasons.",
+        quarantines,
+        ["reason"],
+    )
     yield _Gauge("recent_outcomes", "Results of attempts in 15 minutes.", outcomes, ["outcome"])
-    yield _Gauge("recent_retries", "Retries in 15 minutes, top tenants only.", retries, ["tenant"])
+    yield _Gauge("recent_retries", "Retries in 15 minutes, top five tenants.", retries, ["tenant"])
 
 
 def _pauses(status: Status) -> Iterator[_Gauge]:
@@ -115,22 +148,41 @@ def _pauses(status: Status) -> Iterator[_Gauge]:
         longest,
         ["provider", "scope", "reason"],
     )
-    yield _Gauge("provider_paused_by_operator", "1 while it is.", by_operator, ["provider"])
+    yield _Gauge(
+        "provider_paused_by_operator",
+        "1 while an operator has paused the provider.",
+        by_operator,
+        ["provider"],
+    )
     yield _Gauge(
         "recent_failovers",
         "Attempts in 15 minutes that passed over their route's first provider.",
         sum(status.recent_failovers.values()),
     )
     yield _Gauge("held_mail", "Mail held back after a restore or failover.", status.held_mail)
-    yield _Gauge("paused_tenants", "Operators' pauses of tenants.", len(status.paused_tenants))
+    yield _Gauge(
+        "paused_tenants",
+        "Tenants that an operator has paused. A pause of all tenants counts as one.",
+        len(status.paused_tenants),
+    )
 
 
 def _events(events: EventBacklog) -> Iterator[_Gauge]:
     failure = {events.last_failure: events.last_failure_seconds or 0} if events.last_failure else {}
-    yield _Gauge("waiting_events", "Status events that the endpoint has not taken.", events.waiting)
-    yield _Gauge("oldest_event_seconds", "Their longest wait.", events.oldest_seconds or 0)
-    yield _Gauge("last_event_failure_seconds", "Time since a post failed.", failure, ["cause"])
-    yield _Gauge("events_given_up_last_day", "Events lost in 24 hours.", events.given_up_last_day)
+    yield _Gauge(
+        "waiting_events",
+        "Status events that the application has not taken, counted up to a million.",
+        events.waiting,
+    )
+    yield _Gauge("oldest_event_seconds", "The longest wait of an event.", events.oldest_seconds or 0)
+    yield _Gauge(
+        "last_event_failure_seconds", "Time since a post of an event failed.", failure, ["cause"]
+    )
+    yield _Gauge(
+        "events_given_up_last_day",
+        "Events dropped in 24 hours, because they had waited give_up_hours.",
+        events.given_up_last_day,
+    )
 
 
 def _stream(status: Status) -> Iterator[_Gauge]:
@@ -154,4 +206,4 @@ def _slot(slot: SlotStatus) -> Iterator[_Gauge]:
     cap = math.inf if slot.cap_bytes is None else slot.cap_bytes
     yield _Gauge("slot_state", "1 for the replication slot's state.", states, ["state"])
     yield _Gauge("slot_retained_bytes", "WAL that the slot holds back.", slot.retained_bytes)
-    yield _Gauge("slot_cap_bytes", "max_slot_wal_keep_size.", cap)
+    yield _Gauge("slot_cap_bytes", "max_slot_wal_keep_size, or +Inf if there is no cap.", cap)

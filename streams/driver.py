@@ -7,7 +7,12 @@
   and its stream costs a third of what all the rest of a delivery does.
 
 Only this file uses private names of Faust and aiokafka, and tests/streams/test_libraries.py
-has a test for each.
+has a test for each:
+
+- Faust's `_new_consumer_thread` gives the consumer a thread that cannot hold up an exit.
+- Faust's `_consumer` reaches aiokafka's consumer.
+- aiokafka's `_coordinator` tells whether the worker is in its group, and has the group's errors.
+- aiokafka's `_client` closes the sockets when aiokafka's own `stop` fails.
 """
 
 import asyncio

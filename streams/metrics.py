@@ -7,7 +7,10 @@ from prometheus_client import Gauge
 
 JOINED = Gauge("sendonce_stream_joined", "1 while this worker is in its consumer group.")
 _BROKER_UP = Gauge("sendonce_stream_broker_up", "1 if the broker answered the last check.")
-_LAG = Gauge("sendonce_stream_lag_records", "Records that the whole group has not committed.")
+_LAG = Gauge(
+    "sendonce_stream_lag_records",
+    "Records that the whole group has not committed, or NaN while the broker does not answer.",
+)
 
 
 def note_lag(lag_by_partition: Mapping[int, int] | None) -> None:

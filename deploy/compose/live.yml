@@ -1,5 +1,13 @@
 # Real mail through any provider, with its settings and keys in the folder `secrets`, where they can
-# change without a restart. It goes on top of docker-compose.yml. See docs/compose.md.
+# change without a restart. It goes on top of docker-compose.yml. To switch to it:
+#
+#   mkdir secrets
+#   printf '[providers.main]\nkind = "postmark"\n' > secrets/sendonce.toml
+#   echo YOUR-KEY > secrets/SENDONCE_PROVIDERS__MAIN__API_KEY
+#   echo COMPOSE_FILE=docker-compose.yml:deploy/compose/live.yml >> .env
+#   docker compose up -d
+#
+# The containers' user, 10001, must be able to read those files. See docs/how-to/deploy.md#compose.
 x-from-files: &from-files
   volumes:
     # The folder, since the mount of a single file would not follow an editor's rename.

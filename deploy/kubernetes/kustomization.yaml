@@ -1,4 +1,4 @@
-# A base to build an overlay on. See docs/kubernetes.md.
+# A base to build an overlay on. See docs/how-to/deploy.md#kubernetes.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 

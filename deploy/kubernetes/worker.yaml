@@ -13,11 +13,13 @@ spec:
     metadata:
       labels:
         app.kubernetes.io/component: worker
+      # With the Prometheus Operator, add a PodMonitor for the port `monitoring` instead.
       annotations:
         prometheus.io/scrape: "true"
         prometheus.io/port: "9464"
     spec:
       # The longest drain: a 30 s lease, 160 s more for a 40 MB mail, and 5 s to leave the group.
+      # If you raise lease_seconds, raise this by as much.
       terminationGracePeriodSeconds: 210
       topologySpreadConstraints:
         - maxSkew: 1

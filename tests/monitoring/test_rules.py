@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import yaml
 
 from sendonce.sandbox.stack.processes import wait_until
 from tests.pipeline.watching import ONE_BY_ONE
@@ -17,7 +18,7 @@ ROOT = Path(__file__).parents[2]
 FOLDER = ROOT / "deploy" / "monitoring"
 RULES = (FOLDER / "alerts.yml").read_text()
 DASHBOARD = (FOLDER / "dashboard.json").read_text()
-MANUAL = (ROOT / "docs" / "monitoring.md").read_text()
+MANUAL = (ROOT / "docs" / "how-to" / "monitoring.md").read_text()
 
 
 def promtool(*arguments, text=None):
@@ -32,10 +33,13 @@ def test_the_rules_pass_their_own_tests():
 
 
 def test_each_alert_has_a_runbook_entry_and_a_test():
-    alerts = re.findall(r"- alert: (\w+)", RULES)
+    rules = [rule for group in yaml.safe_load(RULES)["groups"] for rule in group["rules"]]
     tested = re.findall(r'alertname="(\w+)"', (FOLDER / "alerts.test.yml").read_text())
-    assert set(alerts) == set(tested) == set(re.findall(r"(Sendonce\w+) \|", MANUAL))
-    assert re.findall(r"docs/monitoring.md#(\w+)", RULES) == ["runbook"] * len(alerts)
+    assert {rule["alert"] for rule in rules} == set(tested)
+    runbooks = {rule["annotations"]["runbook"] for rule in rules}
+    assert len(runbooks) == len(rules), "Each alert needs a runbook of its own."
+    assert [text for text in runbooks if len(text.split()) < 10] == []
+    assert [page for page in re.findall(r"docs/\S+\.md", RULES) if not (ROOT / page).exists()] == []
 
 
 def test_the_dashboard_queries_are_promql(tmp_path):
@@ -101,6 +105,8 @@ def test_a_worker_in_trouble_exports_every_metric_that_is_named(
     for private in (".example", "ORDER-", "Your receipt", provider.api_key):
         assert private not in text
     assert [n for n in re.findall(r"# TYPE (sendonce_\w+)", text) if f"`{n}`" not in MANUAL] == []
+    meanings = dict(re.findall(r"# HELP (sendonce_\w+) (.*)", text))
+    assert [name for name, meaning in meanings.items() if len(meaning.split()) < 4] == []
 
     status = installation.run("status").stdout
     for line in ("Slot +inactive", "Retained WAL +[0-9]", "Bypassed stream, 15 min +4"):
