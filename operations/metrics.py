@@ -174,7 +174,9 @@ def _events(events: EventBacklog) -> Iterator[_Gauge]:
         "Status events that the application has not taken, counted up to a million.",
         events.waiting,
     )
-    yield _Gauge("oldest_event_seconds", "The longest wait of an event.", events.oldest_seconds or 0)
+    yield _Gauge(
+        "oldest_event_seconds", "The longest wait of an event.", events.oldest_seconds or 0
+    )
     yield _Gauge(
         "last_event_failure_seconds", "Time since a post of an event failed.", failure, ["cause"]
     )
