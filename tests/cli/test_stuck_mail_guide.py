@@ -25,5 +25,5 @@ def test_the_examples_explain_a_paused_tenant(cli, installation, records):
     assert [command.split()[0] for command, _ in EXAMPLES] == ["find", "show", "status"]
     for command, shown in EXAMPLES:
         printed = steady_lines(cli.run(*shlex.split(command)))
-        assert shown
-        assert [line for line in steady_lines(shown) if line not in [*printed, "…"]] == []
+        assert shown.strip()
+        assert [line for line in steady_lines(shown.strip()) if line not in [*printed, "…"]] == []
