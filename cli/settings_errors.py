@@ -26,12 +26,12 @@ def _explain(problem: ErrorDetails, known_keys: list[str], path: Path) -> str:
             variable = "SENDONCE_" + "__".join(parts).upper()
             return f"{key} is missing. Add it to {path}, or set {variable}."
         case "extra_forbidden" if parts[0] == "providers" and parts[-1] in _provider_keys():
-            return f"{key} is not a setting of this kind of provider. See docs/providers.md."
+            return f"{key} is not a setting of this kind of provider. See docs/reference/providers.md."
         case "extra_forbidden" if parts[-1] in known_keys:
             return f"{key} is in the wrong table. Top-level keys go above the first [table]."
         case "extra_forbidden":
             close = difflib.get_close_matches(parts[-1], known_keys, n=1)
-            advice = f"Did you mean {close[0]}?" if close else "See docs/setup.md."
+            advice = f"Did you mean {close[0]}?" if close else "See docs/reference/settings.md."
             return f"{key} is not a setting. {advice}"
         case _:
             message = complaint(problem)

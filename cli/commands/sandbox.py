@@ -3,7 +3,7 @@
 import contextlib
 import signal
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -52,7 +52,7 @@ def stack(
         contextlib.suppress(KeyboardInterrupt),
         LocalStack(kafka=not no_kafka, progress=say) as services,
         SandboxProvider(kind=kind) as provider,
-        Installation(local_settings(services, provider), services.directory) as installation,
+        Installation(_stack_settings(services, provider), services.directory) as installation,
         contextlib.ExitStack() as cleanup,
     ):
         installation.run("setup")
@@ -65,6 +65,15 @@ def stack(
         say("  sendonce worker")
         while True:
             signal.pause()
+
+
+def _stack_settings(services: LocalStack, provider: SandboxProvider) -> dict[str, Any]:
+    settings = local_settings(services, provider)
+    # Workers poll SES's queue. The other kinds post events to a server, which the stack lacks.
+    if provider.kind == "ses":
+        provider.configure(event_queue=True)
+        settings["providers"]["main"] |= provider.event_settings(queue=True)
+    return settings
 
 
 def _end_cleanly_on_sigterm() -> None:

@@ -48,7 +48,8 @@ async def _check_events(name: str, settings: ProviderSettings) -> Finding | None
         return None
     if not settings.has_events:
         detail = f"{name} takes no events, so its bounces are neither recorded nor suppressed."
-        return ok("providers", f"{detail} See docs/providers/{settings.service_name}.md.")
+        page = f"docs/reference/providers/{settings.service_name}.md"
+        return ok("providers", f"{detail} See {page}.")
     if (queue := settings.open_event_queue()) is None:
         return ok("providers", f"{name} takes events at /webhooks/{name} of `sendonce serve`.")
     try:

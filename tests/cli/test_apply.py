@@ -1,4 +1,4 @@
-"""`sendonce apply` and `sendonce export`, beginning with the example in docs/apply.md."""
+"""`sendonce apply` and `sendonce export`, beginning with the manual's example."""
 
 import io
 import re
@@ -14,8 +14,24 @@ from sendonce.sandbox.stack.processes import wait_until
 from sendonce.store.connection import connect
 from tests.records import Records, held_by
 
-MANUAL = (Path(__file__).parents[2] / "docs" / "apply.md").read_text()
-EXAMPLE, PRINTED = re.findall(r"```(?:toml|text)\n(.*?)```", MANUAL, re.DOTALL)
+MANUAL = (Path(__file__).parents[2] / "docs" / "how-to" / "budgets.md").read_text()
+[EXAMPLE] = re.findall(r"```toml\n(.*?)```", MANUAL, re.DOTALL)
+PRINTED = """\
+tenants."*".rate: "unlimited" -> 10
+tenants.acme.rate: not set -> 50
+tenants.acme.daily_cap: not set -> 100000
+tenants.acme.route: not set -> ["main"]
+policies.password-reset.priority: not set -> "high"
+policies.password-reset.max_attempts: not set -> 200
+policies.password-reset.backoff: not set -> "1s"
+policies.password-reset.max_backoff: not set -> "3m"
+policies.password-reset.max_age: not set -> "6h"
+policies.password-reset.recipient_limit: not set -> 3
+policies.password-reset.per: not set -> "1h"
+providers.main.rate: not set -> 20
+Policies that the file does not name are kept: bulk, default, urgent.
+Would change 12 settings.
+"""
 
 MISTAKES = {
     "": "names no tenant, policy or provider",

@@ -6,6 +6,7 @@ import tomllib
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import httpx
 import pytest
 
 from sendonce.cli.settings import load_settings
@@ -50,9 +51,13 @@ def test_without_kafka_new_mail_does_not_wait_for_a_stream(installation, records
 
 def test_stack_is_usable_once_its_file_appears_and_leaves_nothing(bare_cli, tmp_path):
     config = tmp_path / "sendonce.toml"
-    with Process("stack", [*SENDONCE, "stack", "--no-kafka", "--config-out", config]) as stack:
+    command = [*SENDONCE, "stack", "--no-kafka", "--kind", "ses", "--config-out", config]
+    with Process("stack", command) as stack:
         stack.wait_ready(config.exists)
         settings = tomllib.loads(config.read_text())
+        main = settings["providers"]["main"]
+        assert main["events_queue_url"].startswith(main["base_url"])
+        assert httpx.get(f"{main['base_url']}/_sandbox/options").json()["event_queue"]
         assert config.stat().st_mode & 0o077 == 0
         assert bare_cli.report("status")["backlog"]["queued"] == 0
         assert "exists. Remove it" in bare_cli.refusal("stack", "--config-out", config)
@@ -65,6 +70,6 @@ def test_stack_is_usable_once_its_file_appears_and_leaves_nothing(bare_cli, tmp_
     assert "Traceback" not in stack.log_text()
     assert not config.exists()
     assert not data.parent.exists()
-    for url in (settings["database_url"], settings["providers"]["main"]["base_url"]):
+    for url in (settings["database_url"], main["base_url"]):
         with pytest.raises(ConnectionRefusedError):
             socket.create_connection((urlsplit(url).hostname, urlsplit(url).port))

@@ -1,4 +1,4 @@
-"""The verifier and the manual's two receivers, given what a standard library has signed."""
+"""The verifier and the manual's Django receiver, given what a standard library has signed."""
 
 import json
 import re
@@ -10,16 +10,14 @@ import pytest
 from django.conf import settings as django_settings
 from django.core.exceptions import ImproperlyConfigured
 from django.test import RequestFactory, override_settings
-from fastapi import FastAPI, HTTPException, Request
-from fastapi.testclient import TestClient
 from standardwebhooks import Webhook
 
 from bench.event_endpoint import SECRET
 from sendonce.outbox.events import InvalidSignature, verify_event
 from tests.adoption.recipes import run
 
-MANUAL = (Path(__file__).parents[2] / "docs" / "events.md").read_text()
-WITH_FASTAPI, WITH_DJANGO, _ = re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL)
+MANUAL = (Path(__file__).parents[2] / "docs" / "reference" / "events.md").read_text()
+WITH_DJANGO, _ = re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL)
 OTHER_SECRET = "whsec_" + "A" * 32
 MAIL = uuid.UUID(int=7)
 BODY = json.dumps(
@@ -61,17 +59,6 @@ def test_only_a_fresh_unchanged_event_under_one_of_the_secrets_is_read():
     ):
         with pytest.raises(InvalidSignature):
             verify_event(body, headers, SECRET)
-
-
-def test_the_fastapi_example(capsys):
-    app = FastAPI()
-    run(WITH_FASTAPI, app=app, Request=Request, HTTPException=HTTPException, SECRET=SECRET)
-    with TestClient(app) as client:
-        answers = [
-            client.post("/mail-events", content=BODY, headers=signed(secret)).status_code
-            for secret in (SECRET, OTHER_SECRET)
-        ]
-    assert (answers, capsys.readouterr().out) == ([204, 401], PRINTED)
 
 
 def test_the_django_example(capsys):

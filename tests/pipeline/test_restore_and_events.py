@@ -14,7 +14,7 @@ from tests.backups import dump, restore
 from tests.pipeline.watching import ONE_BY_ONE, assert_accepted_once, paths
 from tests.records import Records
 
-MANUAL = (Path(__file__).parents[2] / "docs" / "events.md").read_text()
+MANUAL = (Path(__file__).parents[2] / "docs" / "reference" / "events.md").read_text()
 
 
 def test_the_documented_consumer_hears_of_closings(pipeline, records, provider, db, kafka, store):
