@@ -1,7 +1,7 @@
 """The workers, and the providers that they send through."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from ...consumers.providers.contract import RequestFailed
 from ...consumers.providers.settings import ProviderSettings
@@ -15,13 +15,24 @@ from .findings import Finding, failure, findings_from, ok
 
 _ABOUT_WORKERS = ("no_worker", "restore", "worker_cut_off", "settings_refused")
 # Other checks report these, at their own stage.
-_REPORTED_ELSEWHERE = ("slot", "wal", "events_late", "events_given_up")
+_REPORTED_ELSEWHERE = (
+    "slot",
+    "wal",
+    "connector",
+    "topics",
+    "arrival",
+    "group",
+    "events_late",
+    "events_given_up",
+)
 _MOST_WAITS = 10
 
 
-def check_workers_and_mail(connection: Connection) -> Iterator[Finding]:
+def check_workers_and_mail(
+    connection: Connection, stream: Sequence[Finding] = ()
+) -> Iterator[Finding]:
     status = read_status(connection)
-    concerns = [one for one in judge(status) if one.cause not in _REPORTED_ELSEWHERE]
+    concerns = [one for one in judge(status, stream) if one.cause not in _REPORTED_ELSEWHERE]
     yield from findings_from("workers", (c for c in concerns if c.cause in _ABOUT_WORKERS)) or [
         ok("workers", f"{status.workers['alive']} running.")
     ]
