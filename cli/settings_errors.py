@@ -26,7 +26,9 @@ def _explain(problem: ErrorDetails, known_keys: list[str], path: Path) -> str:
             variable = "SENDONCE_" + "__".join(parts).upper()
             return f"{key} is missing. Add it to {path}, or set {variable}."
         case "extra_forbidden" if parts[0] == "providers" and parts[-1] in _provider_keys():
-            return f"{key} is not a setting of this kind of provider. See docs/reference/providers.md."
+            return (
+                f"{key} is not a setting of this kind of provider. See docs/reference/providers.md."
+            )
         case "extra_forbidden" if parts[-1] in known_keys:
             return f"{key} is in the wrong table. Top-level keys go above the first [table]."
         case "extra_forbidden":
