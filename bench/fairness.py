@@ -55,9 +55,10 @@ def burst(run: Run) -> None:
     wait_until(lambda: run.lag() < 100, "the topic to be read", 300)
     _report_latency(run, "  default mail once it is parked", run.trickle(300, 20, tenant="small"))
 
-    run.installation.run("tenant", "set", "big", "--rate", "unlimited")
     for rate, per_second in ((200, 20), (10, 2)):
+        # In this order, or the burst would for a moment have no limit at all.
         run.installation.run("provider", "set", "main", "--rate", rate)
+        run.installation.run("tenant", "set", "big", "--rate", "unlimited")
         mails = run.trickle(15 * per_second, per_second, tenant="small")
         _report_latency(run, f"  default mail with the provider at {rate}/s", mails)
     print(f"  still parked: {run.value(QUERIES['parked']):,}")

@@ -123,7 +123,9 @@ class Dispatcher:
         # A tenant that had its share of the slots was left out, and may have more overdue mail.
         more_overdue = claim.recovered or (recover and bool(room["full_tenants"]))
         self.hear_of_work(overdue=more_overdue, next_claim=claim.next_claim)
-        if not (claim.leases or self._capacity.in_flight < in_flight or has_progressed):
+        # What came about while the claim ran was unknown to it.
+        has_news = self._capacity.in_flight < in_flight or (self._intake and not offered)
+        if not (claim.leases or has_progressed or has_news):
             self._rest(time.monotonic() - began_at, claim.next_claim)
         return len(claim.leases)
 

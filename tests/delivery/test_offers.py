@@ -33,6 +33,19 @@ def test_new_mail_does_not_wait_out_the_rest_after_an_empty_claim(worker, record
     assert dispatcher._claim_at() == 0
 
 
+def test_nor_does_mail_that_arrives_during_an_empty_claim(worker, records, monkeypatch):
+    dispatcher, claims, mail = worker.sender.dispatcher, worker.sender.claims, records.enqueue()
+    claim = claims.claim
+
+    async def claim_while_mail_arrives(*arguments, **options):
+        dispatcher.offer(mail, lambda: None)
+        return await claim(*arguments, **options)
+
+    monkeypatch.setattr(claims, "claim", claim_while_mail_arrives)
+    assert worker.wait(dispatcher.claim_once()) == 0
+    assert dispatcher._claim_at() == 0
+
+
 def test_an_unknown_id_is_given_up_and_holds_up_nothing(worker, records, sent, monkeypatch):
     unknown = worker.offer(str(uuid.uuid4()))
     mail = records.enqueue()

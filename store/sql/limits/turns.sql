@@ -106,18 +106,15 @@ DECLARE
     -- A tenant's only queue is as it was for as long as it has mail that is due.
     changed CONSTANT queues[] := ARRAY(
         SELECT queue
-        FROM (
-            SELECT queue, count(*) OVER (PARTITION BY tenant, priority) FROM unnest(visited) queue
-        ) AS counted
-        WHERE count > 1
+        FROM unnest(visited) AS queue
+        WHERE EXISTS (
+                SELECT FROM queues
+                WHERE (tenant, priority) = ((queue).tenant, (queue).priority) AND id <> (queue).id
+            )
             OR moment < coalesce((
                 SELECT min(due_at) FROM notifications
                 WHERE place = 'queue' AND queue_id = (queue).id
             ), 'infinity')
-            OR EXISTS (
-                SELECT FROM queues
-                WHERE (tenant, priority) = ((queue).tenant, (queue).priority) AND id <> (queue).id
-            )
     );
 BEGIN
     PERFORM refresh_queues(changed, served, moment);

@@ -86,6 +86,13 @@ BEGIN
     WHERE NOT (is_paused OR is_cut_off);
     arriving := ARRAY(SELECT DISTINCT tenant FROM unnest(new_mail));
     firsts := first_in_line(most, arriving, worker, providers, moment);
+    IF firsts = '{}' AND new_mail = '{}' THEN
+        -- Workers wake together when a budget refills, and all but one find nothing.
+        answer := unsettled_offers(offered, NULL) || jsonb_build_object(
+            'recovered', false, 'next_claim', seconds_to_next_claim(worker, '{}', false, moment)
+        );
+        RETURN;
+    END IF;
     budgets := lock_tenants(arriving || ARRAY(SELECT tenant FROM unnest(firsts)), moment);
     IF firsts <> '{}' THEN
         SELECT * INTO fronts, visited

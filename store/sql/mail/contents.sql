@@ -35,11 +35,13 @@ END;
 -- Postgres copies a procedure's answer a dozen times, so the worker reads the rest by a query.
 CREATE FUNCTION small_contents(leases lease[]) RETURNS text[]
 LANGUAGE plpgsql SECURITY DEFINER AS $$
+DECLARE
+    -- With this query as its argument, contents_of would be planned anew at each call.
+    refs CONSTANT uuid[] := ARRAY(
+        SELECT ref FROM unnest(leases) WHERE size <= 8192 AND batch_size <= 32
+    );
 BEGIN
     RETURN ARRAY(
-        SELECT ARRAY[ref, envelope, text, html, data, access, traceparent]
-        FROM contents_of(ARRAY(
-            SELECT ref FROM unnest(leases) WHERE size <= 8192 AND batch_size <= 32
-        ))
+        SELECT ARRAY[ref, envelope, text, html, data, access, traceparent] FROM contents_of(refs)
     );
 END $$;

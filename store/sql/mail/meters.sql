@@ -22,8 +22,10 @@ BEGIN
 END $$;
 
 CREATE FUNCTION lock_providers(worker jsonb) RETURNS void
-LANGUAGE sql
-RETURN lock_providers(ARRAY(SELECT name FROM providers_of(worker)));
+LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM lock_providers(ARRAY(SELECT name FROM providers_of(worker)));
+END $$;
 
 -- Returns those that nobody else holds.
 CREATE FUNCTION lock_free_meters(names text[]) RETURNS text[]

@@ -18,11 +18,11 @@ BEGIN
         USING ERRCODE = 'restrict_violation';
 END $$;
 
-CREATE OR REPLACE TRIGGER follows_the_state_diagram BEFORE UPDATE ON notifications
+CREATE OR REPLACE TRIGGER follows_the_state_diagram AFTER UPDATE ON notifications
 FOR EACH ROW WHEN (NOT may_move(OLD.state, NEW.state))
 EXECUTE FUNCTION refuse('that state cannot follow this one');
 
-CREATE OR REPLACE TRIGGER doubt_is_sticky BEFORE UPDATE ON notifications
+CREATE OR REPLACE TRIGGER doubt_is_sticky AFTER UPDATE ON notifications
 FOR EACH ROW WHEN (
     OLD.in_doubt AND NOT NEW.in_doubt AND NEW.state <> 'accepted'
     AND (OLD.batch_id IS NULL OR NEW.batch_id IS NOT NULL)
@@ -33,12 +33,12 @@ CREATE OR REPLACE TRIGGER is_append_only BEFORE UPDATE OR TRUNCATE ON evidence
 EXECUTE FUNCTION refuse('a correction is a new event');
 
 CREATE OR REPLACE TRIGGER keeps_its_request
-BEFORE UPDATE OF
+AFTER UPDATE OF
     ref, public_id, created_at, tenant, policy_id, correlation_id, group_id, expires_at
 ON notifications
 EXECUTE FUNCTION refuse('its first event is read from these columns');
 
-CREATE OR REPLACE TRIGGER moves_only_on_request BEFORE UPDATE OF send_at ON notifications
+CREATE OR REPLACE TRIGGER moves_only_on_request AFTER UPDATE OF send_at ON notifications
 FOR EACH ROW WHEN (OLD.rescheduled_by IS NOT DISTINCT FROM NEW.rescheduled_by)
 EXECUTE FUNCTION refuse('only a rescheduling puts the old time on record');
 
@@ -58,7 +58,7 @@ CREATE OR REPLACE TRIGGER is_immutable BEFORE UPDATE OR DELETE OR TRUNCATE ON te
 EXECUTE FUNCTION refuse('a change is a new version');
 
 CREATE OR REPLACE TRIGGER keeps_its_rendered_template
-BEFORE UPDATE OF template_id, shared_parts_id, own_parts_id ON notifications
+AFTER UPDATE OF template_id, shared_parts_id, own_parts_id ON notifications
 FOR EACH ROW WHEN (
     OLD.first_started_at IS NOT NULL
     AND (OLD.template_id, OLD.shared_parts_id, OLD.own_parts_id)
