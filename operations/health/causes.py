@@ -1,4 +1,4 @@
-"""Each cause of waiting that limits/waits.sql gives: its scope, its words and its fix."""
+"""Each cause of waiting that admin/waits.sql gives: its scope, its words and its fix."""
 
 from dataclasses import dataclass
 from enum import Enum, auto

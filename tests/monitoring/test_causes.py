@@ -378,5 +378,5 @@ def test_each_cause_is_named_until_it_is_mended(scene, group):
 
 
 def test_each_cause_that_the_scheduler_gives_has_its_words():
-    rule = read_sql(script.__file__, "limits/waits")
+    rule = read_sql(script.__file__, "admin/waits")
     assert set(re.findall(r"(?:THEN|ELSE|service,) '(\w+)'", rule)) <= set(CAUSES)
