@@ -18,6 +18,8 @@ CHECK_THE_LOGIN = (
     "at an address that it can reach: `connector_database_url` under [kafka]."
 )
 
+# Connect tries the database before it takes a config, and gives up after 90 s.
+_ANSWER_SECONDS = 100
 _PATIENCE_SECONDS = 30
 _LONGEST_CAUSE = 600
 
@@ -36,7 +38,9 @@ class ConnectorStatus:
 
 
 class ConnectApi:
-    def __init__(self, settings: ConnectorSettings, names: Names) -> None:
+    def __init__(
+        self, settings: ConnectorSettings, names: Names, answer_seconds: float = _ANSWER_SECONDS
+    ) -> None:
         if settings.connect_url is None:
             raise OperatorError("Set `connect_url` under [kafka], such as http://localhost:8083.")
         password = settings.connect_password.get_secret_value() if settings.connect_password else ""
@@ -45,8 +49,7 @@ class ConnectApi:
         self._secrets = {password} if password else set()
         self._client = httpx.Client(
             auth=(settings.connect_username or "", password) if password else None,
-            # Connect tries the database before it takes a config, and gives up after 90 s.
-            timeout=httpx.Timeout(100, connect=5),
+            timeout=httpx.Timeout(answer_seconds, connect=5),
             verify=https_context(),
         )
 

@@ -6,12 +6,14 @@ import typer
 
 from ...connectors.slot import SlotStatus, in_megabytes
 from ...operations.amounts import spoken
+from ...operations.doctor.findings import Finding
 from ...operations.health.concerns import Concern
 from ...operations.health.judgement import judge
 from ...operations.status import Status, count_group, read_status, slot_state
 from ...store.errors import OperatorError
+from ...store.schema import open_installation
 from ..output import AsJson, counted, print_fields, print_table, report, say
-from ..settings import open_database
+from ..settings import Settings, load_settings
 
 _STYLES = {"failed": "bold red", "warning": "yellow"}
 _MOST_WAITS = 10
@@ -24,15 +26,25 @@ def status(
 ) -> None:
     if tenant is not None and group is None:
         raise OperatorError("--tenant goes with --group. For tenants, run `sendonce tenant list`.")
-    with open_database() as connection:
+    settings = load_settings()
+    with open_installation(settings) as connection:
         if group is None:
+            findings = _ask_the_stream(settings)
             state = read_status(connection)
-            concerns = judge(state)
+            concerns = judge(state, findings)
             report(vars(state) | {"concerns": concerns}, as_json, lambda _: _print(state, concerns))
         else:
             tenant = tenant or "default"
             nothing = f"The tenant {tenant} has no mail in that group."
             report(count_group(connection, group, tenant), as_json, print_fields, nothing)
+
+
+def _ask_the_stream(settings: Settings) -> list[Finding]:
+    if settings.kafka is None:
+        return []
+    from ...operations.doctor.stream import check_stream  # Its clients are slow to import.
+
+    return check_stream(settings.kafka, settings.kafka, settings.names)
 
 
 def _print(state: Status, concerns: list[Concern]) -> None:

@@ -22,7 +22,7 @@ from .replication import (
     check_wal_cap,
     check_wal_level,
 )
-from .stream import check_arrival, check_broker, check_connector, check_group, check_topics
+from .stream import check_arrival, check_connect_and_kafka, check_group
 
 
 def examine(
@@ -68,7 +68,7 @@ class _Examination:
             self._ask("publication", lambda db: check_publication(db, names), "schema")
             self._ask("slot", lambda db: check_slot(db, names))
             self._ask("wal_cap", lambda db: check_wal_cap(db, names))
-            self._check_connect_and_kafka(kafka, connector)
+            self.findings += check_connect_and_kafka(kafka, connector, names, self._connection)
             on_the_way = ("schema", "publication", "slot", "connector", "topics")
             self._ask("arrival", lambda db: check_arrival(db, kafka, names), *on_the_way)
             self._ask("group", lambda _: check_group(kafka, names), "topics")
@@ -76,19 +76,8 @@ class _Examination:
         if events or passed(self._of("schema")):
             self._ask("events", lambda db: check_events(db, events), "schema")
 
-    def _check_connect_and_kafka(self, kafka: KafkaSettings, connector: ConnectorSettings) -> None:
-        names = self._names
-        # Connect keeps its state in Kafka, and without a broker it takes minutes to answer.
-        if unreachable := attempt("topics", lambda: check_broker(kafka)):
-            self.findings += [skipped("connector", "the broker"), *unreachable]
-            return
-        self.findings += attempt(
-            "connector", lambda: check_connector(connector, names, self._connection)
-        )
-        self.findings += attempt("topics", lambda: check_topics(kafka, names))
-
-    def _of(self, check: str) -> list[Finding]:
-        return [found for found in self.findings if found.check == check]
+    def _of(self, *checks: str) -> list[Finding]:
+        return [found for found in self.findings if found.check in checks]
 
     def _ask(self, check: str, run: Callable[[Connection], Iterable[Finding]], *needs: str) -> None:
         connection = self._connection

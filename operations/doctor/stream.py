@@ -13,9 +13,31 @@ from ...streams.probe import time_arrival
 from ...streams.settings import KafkaSettings
 from ...streams.topics import consumer_lag, group_size, missing_topics
 from .database import QUERIES, check_login
-from .findings import RUN_SETUP, Finding, failure, ok, warning
+from .findings import RUN_SETUP, Finding, attempt, failure, ok, passed, skipped, warning
 
 _ARRIVAL_SECONDS = 10
+_CONNECT_SECONDS = 15
+
+
+def check_stream(kafka: KafkaSettings, connector: ConnectorSettings, names: Names) -> list[Finding]:
+    """What Kafka and Connect can tell, without the database and without writing anything."""
+    findings = check_connect_and_kafka(kafka, connector, names, None)
+    if passed(one for one in findings if one.check == "topics"):
+        findings += attempt("group", lambda: check_group(kafka, names))
+    # Somebody else may run the connector, which is no concern.
+    return [one for one in findings if connector.connect_url or one.check != "connector"]
+
+
+def check_connect_and_kafka(
+    kafka: KafkaSettings, connector: ConnectorSettings, names: Names, connection: Connection | None
+) -> list[Finding]:
+    # Connect keeps its state in Kafka, and without a broker it takes minutes to answer.
+    if unreachable := attempt("topics", lambda: check_broker(kafka)):
+        return [skipped("connector", "the broker"), *unreachable]
+    return [
+        *attempt("connector", lambda: check_connector(connector, names, connection)),
+        *attempt("topics", lambda: check_topics(kafka, names)),
+    ]
 
 
 def check_connector(
@@ -25,7 +47,7 @@ def check_connector(
         fix = "Set `connect_url` under [kafka], unless someone else runs the connector."
         yield warning("connector", "Kafka Connect was not asked for its state.", fix)
         return
-    with ConnectApi(settings, names) as api:
+    with ConnectApi(settings, names, _CONNECT_SECONDS) as api:
         config, status = api.config(), api.status()
     if config is None:
         yield failure("connector", f"Kafka Connect has no connector {names.connector}.", RUN_SETUP)

@@ -1,7 +1,7 @@
 """The one judgement of health, which the console, `status`, `doctor` and the alerts all give."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import replace
 
 from ..doctor.findings import Finding
@@ -9,20 +9,19 @@ from ..status import Status
 from .concerns import Concern
 from .holds import hold_concerns, worker_concerns
 from .outcomes import outcome_concerns
-from .stream import concern_from, stream_concerns
+from .stream import stream_concerns, with_known_fix
 from .waits import LATE_SECONDS
 
 # Tenants and domains are unbounded, and each concern is a line on a page and a series of a metric.
 _MOST_OF_A_CAUSE = 5
 
 
-def judge(status: Status, stream_findings: Iterable[Finding] = ()) -> list[Concern]:
+def judge(status: Status, stream_findings: Sequence[Finding] = ()) -> list[Concern]:
     """The gravest first. `stream_findings` are for a caller that has asked Kafka and Connect."""
     concerns = [
-        *hold_concerns(status),
+        *(with_known_fix(concern, stream_findings) for concern in hold_concerns(status)),
         *worker_concerns(status),
-        *(concern_from(finding) for finding in stream_findings if finding.fix),
-        *stream_concerns(status),
+        *stream_concerns(status, stream_findings),
         *outcome_concerns(status),
     ]
     by_cause: dict[str, list[Concern]] = defaultdict(list)

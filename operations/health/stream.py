@@ -1,6 +1,7 @@
 """Concerns about the way from the outbox to the workers."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from ...connectors.slot import SlotStatus, in_megabytes
 from ..amounts import counted
@@ -13,18 +14,46 @@ _MOST_WAL_BYTES = 5 * 2**30
 _SWEEP_SENDS = "It stops no mail: the sweep sends what the stream does not bring."
 
 
-def stream_concerns(status: Status) -> Iterator[Concern]:
+def stream_concerns(status: Status, findings: Sequence[Finding]) -> Iterator[Concern]:
+    """Where Kafka or Connect tells the cause, it stands in place of the database's symptoms."""
+    is_down = any(finding.health is Health.FAILED for finding in findings)
     if status.slot:
-        yield from slot_concerns(status.slot, status.slot_name, status.streaming)
+        if not (is_down and status.streaming and _is_only_unread(status.slot)):
+            yield from slot_concerns(status.slot, status.slot_name, status.streaming)
         yield from wal_concerns(status.slot)
+    yield from (_concern_from(finding) for finding in findings if finding.fix)
+    if not _causes_among(findings):
+        yield from _bypassing(status)
+
+
+def with_known_fix(concern: Concern, findings: Sequence[Finding]) -> Concern:
+    """Mail that is late for the stream is mended by what mends the stream."""
+    if concern.cause == "stream" and (causes := _causes_among(findings)):
+        return replace(concern, fix=f"{causes[0].detail} {causes[0].fix}")
+    return concern
+
+
+def _causes_among(findings: Sequence[Finding]) -> list[Finding]:
+    """Those that keep the stream from bringing mail. A group that is empty is only a warning."""
+    return [
+        finding
+        for finding in findings
+        if finding.health is Health.FAILED or (finding.check == "group" and finding.fix)
+    ]
+
+
+def _is_only_unread(slot: SlotStatus) -> bool:
+    return slot_state(slot) == "inactive" and not slot.waits_for
+
+
+def _bypassing(status: Status) -> Iterator[Concern]:
     bypassing, attempts = status.recent_bypassing_stream or 0, status.recent_attempts_by_path
     if bypassing > _BYPASSING_SHARE * sum(attempts.values()) and not status.stream_is_back:
         yield _concern(
             "bypassing",
             "warning",
             f"The stream is missing mail: the sweep took {counted(bypassing, 'mail')} in 15 min",
-            "`sendonce doctor` tells whether the connector, a topic or the broker is at fault. "
-            "If none is, add workers.",
+            "`sendonce doctor` sends a test record along the stream. If that arrives, add workers.",
         )
 
 
@@ -53,7 +82,7 @@ def wal_concerns(slot: SlotStatus) -> Iterator[Concern]:
         yield Concern("wal", "warning", headline, fix, "stream")
 
 
-def concern_from(finding: Finding) -> Concern:
+def _concern_from(finding: Finding) -> Concern:
     """For what only Kafka or Connect can tell."""
     detail, fix = finding.detail.rstrip("."), finding.fix or ""
     if finding.health is Health.FAILED:
@@ -75,7 +104,7 @@ def _slot_problem(slot: SlotStatus, name: str, held: str) -> tuple[str, str] | N
         return problem, "End them. See pg_stat_activity."
     if not slot.active:
         problem = f"no connector reads the slot {name}, which holds back {held} of WAL"
-        return problem, "Run `sendonce setup` to restart the connector."
+        return problem, "If Kafka and Connect run, `sendonce setup` restarts the connector."
     return None
 
 

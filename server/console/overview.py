@@ -25,10 +25,10 @@ def overview(visit: Visit) -> Response:
     connection, resources = visit.connection, visit.resources
     found = resources.stream_watch.findings()
     status = read_status(connection)
-    concerns = judge(status, [one for findings in found.values() for one in findings or ()])
+    concerns = judge(status, found or [])
     check = check_slot if status.streaming else check_unused_slot
-    found["slot"] = attempt("slot", lambda: check(connection, resources.store.names))
-    stream = stream_stages(status, found)
+    slot = attempt("slot", lambda: check(connection, resources.store.names))
+    stream = stream_stages(status, slot, found)
     providers = [
         provider_stage(concerns, provider)
         for provider in list_providers(connection, resources.delivery)
@@ -43,7 +43,7 @@ def overview(visit: Visit) -> Response:
         action_for=action_for,
         can_be_tried=can_be_tried,
         stages=[*stream, sweep_stage(status), *providers],
-        checking=None in found.values(),
+        checking=found is None,
         retries=retries,
         minutes=minutes,
         peak=max(minute["accepted"] + minute["others"] for minute in minutes),

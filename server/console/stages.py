@@ -11,8 +11,13 @@ from ...operations.status import Status
 
 Level = Literal["failed", "warning", "checking", "ok", "unused"]
 
-_LEVELS: dict[Health, Level] = {Health.FAILED: "failed", Health.WARNING: "warning", Health.OK: "ok"}
-_STREAM = {"slot": "Replication slot", "connector": "Connector", "group": "Consumer lag"}
+# The gravest first.
+_LEVELS: dict[Health, Level] = {
+    Health.FAILED: "failed",
+    Health.WARNING: "warning",
+    Health.OK: "ok",
+    Health.SKIPPED: "unused",
+}
 
 
 @dataclass(frozen=True)
@@ -23,21 +28,17 @@ class Stage:
     fix: str | None = None
 
 
-def stream_stages(status: Status, found: Mapping[str, list[Finding] | None]) -> list[Stage]:
-    """`found` has None for a check that is under way."""
-    stages = []
-    for check, name in _STREAM.items():
-        findings = found.get(check, [])
-        if findings is None:
-            stages.append(Stage(name, "checking", "Asked, with no answer yet."))
-        elif findings:
-            worst = min(findings, key=lambda finding: list(_LEVELS).index(finding.health))
-            stages.append(Stage(name, _LEVELS[worst.health], worst.detail, worst.fix))
-        elif status.streaming:
-            stages.append(Stage(name, "unused", "Not checked: its address is not in [kafka]."))
-        else:
-            stages.append(Stage(name, "unused", "Not used without Kafka."))
-    return stages
+def stream_stages(status: Status, slot: list[Finding], found: list[Finding] | None) -> list[Stage]:
+    """`found` is what Kafka and Connect have told, or None while they are being asked."""
+
+    def of(*checks: str) -> list[Finding] | None:
+        return found and [one for check in checks for one in found if one.check == check]
+
+    return [
+        _stream_stage(status, "Replication slot", slot),
+        _stream_stage(status, "Connector", of("connector")),
+        _stream_stage(status, "Kafka", of("group", "topics")),
+    ]
 
 
 def sweep_stage(status: Status) -> Stage:
@@ -57,3 +58,14 @@ def provider_stage(concerns: list[Concern], provider: Mapping[str, Any]) -> Stag
         return Stage(name, "ok", f"Not paused.{rate}")
     is_down = any(concern.cause in ("credential", "outage", "cut_off") for concern in own)
     return Stage(name, "failed" if is_down else "warning", f"{own[0].headline}.")
+
+
+def _stream_stage(status: Status, name: str, findings: list[Finding] | None) -> Stage:
+    if findings is None:
+        return Stage(name, "checking", "Asked, with no answer yet.")
+    if findings:
+        worst = min(findings, key=lambda finding: list(_LEVELS).index(finding.health))
+        return Stage(name, _LEVELS[worst.health], worst.detail, worst.fix)
+    if status.streaming:
+        return Stage(name, "unused", "Not checked: its address is not in [kafka].")
+    return Stage(name, "unused", "Not used without Kafka.")

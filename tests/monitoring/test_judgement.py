@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from sendonce.connectors.slot import SlotStatus
+from sendonce.operations.doctor.findings import failure, warning
 from sendonce.operations.health.judgement import judge
 from sendonce.operations.health.waits import waiting_for
 from sendonce.operations.status import read_status
@@ -66,6 +67,24 @@ def test_lateness_runs_from_the_send_time_or_the_replay(db, records, worker, pro
     db.execute(replay, [[replayed]])
     assert round(waiting_for(db, timed).late["high"]) == 90
     assert waiting_for(db, replayed).late == {}
+
+
+def test_what_the_stream_tells_stands_in_place_of_its_symptoms(db, records, worker):
+    records.enqueue(policy="urgent")
+    records.advance_clock(minutes=5)
+    worker.sweep()
+    db.execute("UPDATE sendonce.installation SET streaming = true")
+    unread = SlotStatus(True, False, False, 0, None, "shop", False, [])
+    status = replace(read_status(db), slot=unread, recent_bypassing_stream=50)
+
+    def causes(finding):
+        return [concern.cause for concern in judge(status, [finding])]
+
+    dead = failure("topics", "Cannot reach Kafka.", "Start it.")
+    assert causes(dead) == ["stream", "topics"]
+    assert judge(status, [dead])[0].fix == "Cannot reach Kafka. Start it."
+    assert causes(warning("group", "Empty.", "Join it.")) == ["stream", "slot", "group"]
+    assert causes(warning("connector", "Its config differs.", "Set it up."))[-1] == "bypassing"
 
 
 def test_routes_workers_and_thresholds(db, records, worker):

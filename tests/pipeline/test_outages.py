@@ -4,11 +4,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from sendonce.operations.health.judgement import judge
+from sendonce.operations.status import read_status
 from sendonce.sandbox.installation import Installation
 from sendonce.sandbox.stack.local import LocalStack
 from sendonce.sandbox.stack.logins import create_connector_login
 from sendonce.sandbox.stack.processes import wait_until
 from sendonce.store.connection import connect
+from sendonce.streams import clients
 from tests.cli.conftest import bare_cli
 from tests.monitoring.observers import Observers, text_of
 from tests.pipeline.watching import (
@@ -73,7 +76,9 @@ def test_a_database_outage_under_load(pipeline, topic, postgres, store, records,
     assert len(worker.log_text().splitlines()) - lines_before <= 10, worker.log_text()
 
 
-def test_workers_send_while_kafka_is_down(pipeline, topic, stack, records, provider, bare_cli):
+def test_workers_send_while_kafka_is_down(
+    pipeline, topic, stack, records, provider, bare_cli, monkeypatch
+):
     running = pipeline.start_worker(recovery_seconds=0.5)
     wait_until_sharing(running)
     stack.kafka.kill()
@@ -91,10 +96,19 @@ def test_workers_send_while_kafka_is_down(pipeline, topic, stack, records, provi
     newcomer = pipeline.start_worker(recovery_seconds=0.5)
     records.wait_for_states(accepted=100)
     assert all(paths(records, one) == ["sweep"] for one in ids)
-    bypassing = observers.concerns()["bypassing"]
-    assert (bypassing["scope"], bypassing["stops_mail"]) == ("stream", False)
-    wait_until(lambda: "The stream is down" in text_of(observers.page()), "the console's verdict")
+    # The metrics ask only the database, which sees no more than this.
+    assert "bypassing" in {concern.cause for concern in judge(read_status(records.db))}
+    with monkeypatch.context() as patch:
+        patch.setattr(clients, "TIMEOUT_SECONDS", 0.5)
+        [down] = observers.concerns().values()
+    why = f"Cannot reach Kafka at {stack.kafka.brokers}"
+    assert down["headline"] == f"The stream is down. {why}"
+    assert (down["scope"], down["stops_mail"]) == ("stream", False)
+    assert down["fix"].startswith("Check that it is running")
+    wait_until(lambda: down["headline"] in text_of(observers.page()), "the console's verdict")
+    assert "missing mail" not in text_of(observers.page())
     assert failed(diagnosis.result()) - {"slot"} == {"topics"}
+    assert why in diagnosis.result()["topics"]
 
     # Every record still comes, and the worker that started without a broker commits it.
     stack.kafka.start()

@@ -6,6 +6,8 @@ from sendonce.connectors.connect_api import ConnectApi
 from sendonce.connectors.settings import ConnectorSettings
 from sendonce.connectors.slot import slot_status
 from sendonce.operations.doctor.stream import check_arrival
+from sendonce.operations.health.judgement import judge
+from sendonce.operations.status import read_status
 from sendonce.sandbox.stack.postgres import Postgres
 from sendonce.sandbox.stack.processes import free_port, wait_until
 from sendonce.streams.clients import admin_client
@@ -26,7 +28,7 @@ def postgres():
 
 
 def test_setup_repairs_a_connector_a_slot_and_a_topic(
-    pipeline, kafka, kafka_connect, store, db, records, provider, bare_cli
+    pipeline, kafka, kafka_connect, store, db, records, provider, bare_cli, monkeypatch
 ):
     names, broker = store.names, KafkaSettings(brokers=kafka.brokers)
 
@@ -40,7 +42,14 @@ def test_setup_repairs_a_connector_a_slot_and_a_topic(
     [arrival] = check_arrival(db, broker, names, patience=1)
     assert arrival.health == "failed"
     observers = Observers(bare_cli, db)
-    assert "no connector reads the slot" in observers.concerns()["slot"]["headline"]
+    wait_until(lambda: not slot_status(db, names).active, "the slot to be let go")
+    assert "no connector reads the slot" in judge(read_status(db))[0].headline
+    concerns = observers.concerns()
+    assert set(concerns) == {"connector", "group", "no_worker"}
+    assert concerns["connector"]["headline"].endswith("is STOPPED")
+    with monkeypatch.context() as patch:
+        patch.setenv("SENDONCE_KAFKA__CONNECT_URL", f"http://127.0.0.1:{free_port()}")
+        assert "Cannot reach Kafka Connect" in observers.concerns()["connector"]["headline"]
     wait_until(lambda: "is STOPPED" in text_of(observers.page()), "the console to say so")
     wait_until(slot_is_lost, "the slot to be lost")
     with admin_client(broker) as (admin, _):
@@ -53,7 +62,11 @@ def test_setup_repairs_a_connector_a_slot_and_a_topic(
     assert "is lost" in found["slot"]
     assert f"no topic {names.dead_letters_topic}" in found["topics"]
     assert found["providers"].startswith("ok")
-    lost = observers.concerns()["slot"]
+    lost, *others = observers.concerns().values()
+    assert [other["cause"] for other in others[:2]] == ["connector", "topics"]
+    no_topic = others[1]["headline"]
+    assert f"no topic {names.dead_letters_topic}" in no_topic
+    wait_until(lambda: no_topic in text_of(observers.page()), "the console to miss the topic")
     assert (lost["scope"], lost["level"], lost["stops_mail"]) == ("stream", "failed", False)
     assert lost["headline"] in found["slot"]
     assert lost["headline"] in text_of(observers.page())
