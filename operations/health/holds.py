@@ -12,8 +12,8 @@ from .waits import LATE_SECONDS, Wait, described
 
 # A failure of the provider, whoever's mail met it.
 PROVIDER_FAILURES = ("credential", "outage", "cut_off", "throttled", "domain", "retry")
-# Each is a failure from the start. The first two are that only with mail waiting.
-_GRAVE_WITH_MAIL = ("no_worker", "no_provider")
+# Each is a failure from the start. The first are that only with mail waiting.
+_GRAVE_WITH_MAIL = ("no_worker", "no_provider", "default_route")
 _GRAVE = ("restore", "all_paused", "credential", "outage", "cut_off")
 # Mail goes in spite of these, only more slowly.
 _SLOWING = (

@@ -113,6 +113,8 @@ def described(
 def _subject(kind: Kind) -> tuple[str, str | None, str | None]:
     """The cause, the name of its scope, and the provider if it has a part in it."""
     cause, provider = kind["cause"], kind["provider"]
+    if cause == "no_provider" and provider and kind["has_default_route"]:
+        return "default_route", None, provider
     match CAUSES[cause].scope:
         case "tenant":
             return cause, kind["tenant"], provider if cause == "no_provider" else None

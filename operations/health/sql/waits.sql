@@ -31,10 +31,38 @@ kinds AS (
     JOIN sendonce.notifications AS n ON sendonce.by_key(n.ref, searches.ref)
     WHERE n.place::text = 'search'
     GROUP BY n.provider
+),
+-- Tenants that no setting, meter or pause names are alike too, and there may be thousands.
+named_tenants AS (
+    SELECT name FROM sendonce.tenants
+    UNION SELECT substr(name, length('tenant ') + 1) FROM sendonce.meters WHERE name ^@ 'tenant '
+    UNION SELECT unnest(tenants || spared) FROM sendonce.pauses
+),
+examples AS MATERIALIZED (
+    SELECT
+        kinds.*, n.tenant, n.sender_domain, n.priority, n.in_doubt, n.route, n.place, n.due_at,
+        min(example) OVER (
+            PARTITION BY
+                named_tenants.name, (to_jsonb(sendonce.queue_of(n)) - 'tenant')::text COLLATE "C",
+                n.place, n.queue_id IS NULL, n.attempt_id IS NULL, n.in_doubt, n.reason, n.provider,
+                n.due_at > now, n.send_at > now
+        ) AS asked
+    FROM scene
+    CROSS JOIN kinds
+    JOIN sendonce.notifications AS n ON n.ctid = example
+    LEFT JOIN named_tenants ON named_tenants.name = n.tenant
+),
+answers AS MATERIALIZED (
+    SELECT n.ctid AS asked, wait.*
+    FROM scene, sendonce.notifications AS n, sendonce.wait_of(n, providers, now) AS wait
+    WHERE n.ctid = ANY (ARRAY(SELECT DISTINCT asked FROM examples))
 )
 SELECT
     wait.cause, wait.provider, wait.reason, wait.until,
-    n.tenant, n.sender_domain, n.priority::text, n.in_doubt, kinds.count, failed_often,
+    n.tenant, n.sender_domain, n.priority::text, n.in_doubt, n.count, failed_often,
+    wait.cause = 'no_provider' AND n.route IS NULL AND NOT EXISTS (
+        SELECT FROM sendonce.tenants WHERE name = n.tenant AND route IS NOT NULL
+    ) AS has_default_route,
     date_part('epoch', now - ready_since) AS seconds,
     CASE
         WHEN n.place = 'queue' AND n.due_at > now THEN 'scheduled'
@@ -42,12 +70,11 @@ SELECT
         WHEN n.place = 'lease' THEN 'attempting'
         ELSE n.place::text
     END AS place,
-    least(kinds.count, room) AS actionable,
+    least(n.count, room) AS actionable,
     date_part('epoch', now - greatest(ready_since, turn_at)) AS actionable_seconds
-FROM scene
-CROSS JOIN kinds
-JOIN sendonce.notifications AS n ON n.ctid = example
-CROSS JOIN LATERAL sendonce.wait_of(n, providers, now) AS wait;
+FROM scene, examples AS n
+-- A full join cannot be a nested loop, which a wrong estimate would make quadratic.
+FULL JOIN answers AS wait USING (asked);
 
 -- name: one
 WITH scene AS MATERIALIZED (
@@ -56,6 +83,9 @@ WITH scene AS MATERIALIZED (
 SELECT
     wait.cause, wait.provider, wait.reason, wait.until,
     n.tenant, n.sender_domain, n.priority::text, n.in_doubt, 1 AS count, 0 AS failed_often,
+    wait.cause = 'no_provider' AND n.route IS NULL AND NOT EXISTS (
+        SELECT FROM sendonce.tenants WHERE name = n.tenant AND route IS NOT NULL
+    ) AS has_default_route,
     date_part('epoch', now - sendonce.ready_since(n)) AS seconds
 FROM scene
 CROSS JOIN sendonce.identities
