@@ -1,8 +1,8 @@
 """Quarantined mail, and the filters that pick from it."""
 
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
-from datetime import datetime
+from dataclasses import asdict, dataclass, replace
+from datetime import MAXYEAR, datetime, timedelta
 from typing import Any
 from uuid import UUID
 
@@ -38,11 +38,23 @@ def count_by_reason(connection: Connection, selection: Selection) -> list[dict[s
     return select(connection, selection, "by_reason")
 
 
+def count_dead_letters(connection: Connection, selection: Selection) -> int:
+    parts = [selection]
+    if selection.after_id and selection.since and selection.since.year < MAXYEAR:
+        # IDs matter only within one moment. An index alone can count the mail after that.
+        later = selection.since + timedelta.resolution
+        parts = [
+            replace(selection, until=min(later, selection.until or later)),
+            replace(selection, since=later, after_id=None),
+        ]
+    return sum(select(connection, part, "count")[0]["count"] for part in parts)
+
+
 def select(
     connection: Connection, selection: Selection, query: str, **parameters: Any
 ) -> list[dict[str, Any]]:
     statement = _QUERIES["selection"] + _QUERIES[query]
-    return connection.execute(statement, {**asdict(selection), **parameters}).fetchall()
+    return connection.execute(statement, vars(selection) | parameters).fetchall()
 
 
 def states_now(connection: Connection, ids: Iterable[UUID]) -> dict[UUID, dict[str, Any]]:
@@ -52,6 +64,15 @@ def states_now(connection: Connection, ids: Iterable[UUID]) -> dict[UUID, dict[s
 def list_outcomes(connection: Connection, ids: list[UUID], until: datetime) -> list[dict[str, Any]]:
     """What has become of mail that was quarantined before `until`."""
     return connection.execute(_QUERIES["outcomes"], {"ids": ids, "until": until}).fetchall()
+
+
+def with_keys_and_actors(
+    connection: Connection, outcomes: list[dict[str, Any]], until: datetime
+) -> list[dict[str, Any]]:
+    """These are the costly columns, so they are read only for the rows that are shown."""
+    parameters = {"ids": [mail["id"] for mail in outcomes], "until": until}
+    found = {row["id"]: row for row in connection.execute(_QUERIES["keys_and_actors"], parameters)}
+    return [mail | found[mail["id"]] for mail in outcomes]
 
 
 def end_searches(connection: Connection, ids: list[UUID] | None, decision: Decision) -> int:

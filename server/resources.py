@@ -15,6 +15,7 @@ from ..store.settings import StoreSettings
 from ..streams.settings import KafkaSettings
 from .bodies import Bodies
 from .calls import Calls
+from .console.connections import Connections
 from .console.sign_outs import SignOuts
 from .console.stream_watch import StreamWatch
 from .event_readers import EventReaders
@@ -55,6 +56,7 @@ class Resources:
         self.event_readers = EventReaders(delivery.providers)
         self.reports = GroupCommit(self._commit_reports)
         self.console_turns = asyncio.Semaphore(_CONSOLE_CONNECTIONS)
+        self.console_connections = Connections()
         self.sign_outs = SignOuts(store.database_url)
         self.stream_watch = StreamWatch(store.names, kafka, connector)
 
@@ -69,6 +71,7 @@ class Resources:
     async def close(self) -> None:
         await self.event_readers.close()
         await self.database.close()
+        self.console_connections.close()
 
     async def _commit_reports(self, webhooks: list[list[dict[str, Any]]]) -> None:
         reports = [report for webhook in webhooks for report in webhook]

@@ -3,7 +3,8 @@
 WITH selection AS (
     SELECT n.*, sendonce.id_of(n) AS id, policies.name AS policy
     FROM sendonce.notifications AS n
-    JOIN sendonce.policies ON policies.id = n.policy_id
+    -- An outer join is left out of the plan where nothing reads from it.
+    LEFT JOIN sendonce.policies ON policies.id = n.policy_id
     WHERE n.state = 'quarantined'
         AND n.closed_at IS NOT NULL
         -- A subquery, so that the refs are looked up once whatever the plan.
@@ -32,6 +33,9 @@ ORDER BY closed_at DESC, id;
 
 -- name: oldest
 SELECT id, closed_at FROM selection ORDER BY closed_at, id LIMIT %(most)s;
+
+-- name: count
+SELECT count(*) FROM selection;
 
 -- name: by_reason
 SELECT
@@ -68,7 +72,6 @@ SELECT sendonce.end_searches_early(%(ids)s::uuid[], %(actor)s, %(note)s) AS ende
 SELECT
     id,
     n.tenant,
-    (SELECT key FROM sendonce.contents WHERE contents.ref = n.ref) AS key,
     CASE
         WHEN n.state IS NULL THEN 'removed'
         WHEN n.closed_at IS NULL THEN 'waiting'
@@ -80,15 +83,22 @@ SELECT
             THEN 'undelivered'
         ELSE 'sent'
     END AS outcome,
-    CASE WHEN n.reason NOT IN ('marked_sent', 'discarded') THEN n.reason END AS cause,
-    (
-        SELECT detail ->> 'actor'
-        FROM sendonce.evidence
-        WHERE evidence.ref = n.ref AND at >= %(until)s AND detail ? 'actor'
-        ORDER BY sequence DESC
-        LIMIT 1
-    ) AS actor
+    CASE WHEN n.reason NOT IN ('marked_sent', 'discarded') THEN n.reason END AS cause
 FROM unnest(%(ids)s::uuid[]) WITH ORDINALITY AS asked (id, position)
 LEFT JOIN sendonce.identities USING (id)
 LEFT JOIN sendonce.notifications AS n ON n.ref = coalesce(identities.ref, id)
 ORDER BY position;
+
+-- name: keys_and_actors
+-- It stands alone. The actor is the last to have decided since `until`.
+SELECT
+    id,
+    (SELECT key FROM sendonce.contents WHERE contents.ref = mail.ref) AS key,
+    (
+        SELECT detail ->> 'actor'
+        FROM sendonce.evidence
+        WHERE evidence.ref = mail.ref AND at >= %(until)s AND detail ? 'actor'
+        ORDER BY sequence DESC
+        LIMIT 1
+    ) AS actor
+FROM unnest(%(ids)s::uuid[]) AS id, sendonce.ref_of(id) AS mail (ref);

@@ -9,7 +9,14 @@ from uuid import UUID
 from pydantic import BaseModel
 from starlette.responses import Response
 
-from ...operations.dead_letters import Selection, count_by_reason, list_outcomes, select
+from ...operations.dead_letters import (
+    Selection,
+    count_by_reason,
+    count_dead_letters,
+    list_outcomes,
+    select,
+    with_keys_and_actors,
+)
 from ...operations.decision import Decision
 from ...operations.replay import Action, decide
 from ...operations.status import database_time
@@ -101,6 +108,10 @@ def how_it_went(visit: Visit, decided: Decided) -> Response:
     mails = list_outcomes(visit.connection, plan.ids, plan.until)
     only = visit.field("outcome")
     listed = [mail for mail in mails if only in ("", mail["outcome"])]
+
+    def fetch(most: int, skip: int) -> list[dict[str, Any]]:
+        return with_keys_and_actors(visit.connection, listed[skip : skip + most], plan.until)
+
     return visit.show(
         "decided",
         decided=decided,
@@ -108,7 +119,7 @@ def how_it_went(visit: Visit, decided: Decided) -> Response:
         tally=decided.facts["tally"],
         outcomes=_OUTCOMES,
         counts=Counter(mail["outcome"] for mail in mails),
-        mails=paged(visit, lambda most, skip: listed[skip : skip + most]),
+        mails=paged(visit, fetch),
         only=only,
         left=_count_left(visit, plan),
         live=bool(visit.field("live")),
@@ -139,4 +150,4 @@ def _count_left(visit: Visit, plan: Plan) -> int:
     if plan.after is None:
         return 0
     rest = read_selection(visit.connection, plan.filters | {"after": plan.after})
-    return sum(row["count"] for row in count_by_reason(visit.connection, rest))
+    return count_dead_letters(visit.connection, rest)

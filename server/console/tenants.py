@@ -3,6 +3,8 @@
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
 
+# Most trials need it, and the first would otherwise wait a tenth of a second for the import.
+import aiohttp  # noqa: F401  # pyright: ignore[reportUnusedImport]
 from starlette.responses import Response
 
 from ...operations.configuration.providers import known_provider, list_providers, set_provider

@@ -17,7 +17,7 @@ from starlette.responses import Response
 from ...operations.decision import Decision
 from ...operations.typed import trimmed
 from ...outbox.model import MEGABYTE
-from ...store.connection import Connection, connect_read_committed
+from ...store.connection import Connection
 from ...store.errors import OperatorError, describe
 from ..problems import Problem
 from ..resources import resources_of
@@ -51,7 +51,7 @@ class Visit:
     def connection(self) -> Connection:
         try:
             url = self.resources.store.database_url
-            return self._cleanup.enter_context(connect_read_committed(url))
+            return self._cleanup.enter_context(self.resources.console_connections.borrow(url))
         except OperatorError:
             # Its text names hosts and logins, and this visitor is not known yet.
             raise Refusal(503, "The database is out of reach", _NO_DATABASE) from None

@@ -31,14 +31,14 @@ BEGIN
             WHEN action = 'mark_sent' AND NOT n.in_doubt THEN 'skipped_never_sent'
             WHEN action = 'discard' AND n.in_doubt THEN 'done_in_doubt'
             WHEN action <> 'replay' THEN 'done'
-            WHEN withdrawal_of(n) IS NOT NULL THEN 'cancelled'
+            WHEN withdrawal.reason IS NOT NULL THEN 'cancelled'
             WHEN n.expires_at <= clock() THEN 'expired'
             WHEN NOT n.in_doubt THEN 'done'
             WHEN accept_duplicate_risk THEN 'done_in_doubt'
             WHEN is_safe_to_repeat(n) THEN 'done'
             ELSE 'skipped_in_doubt'
         END)::verdict
-        FROM unnest(letters) AS n
+        FROM unnest(letters) AS n, withdrawal(id_of(n), n.group_id, n.replace_id, n.ref)
         WHERE n.state = 'quarantined' AND n.closed_at <= as_of
     );
 END $$;
