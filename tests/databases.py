@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from functools import cache
 
 import psycopg
+from psycopg.conninfo import conninfo_to_dict
 
 from sendonce.store import schema
 from sendonce.store.settings import StoreSettings
@@ -22,15 +23,19 @@ def _template_in(postgres):
     return settings
 
 
-@contextmanager
 def installed_database(postgres):
     """All on one server have the same namespace."""
-    template = _template_in(postgres)
-    name, original = unique_name(), template.namespace
+    return copy_of(postgres, _template_in(postgres))
+
+
+@contextmanager
+def copy_of(postgres, store):
+    """Nobody may be connected to the original."""
+    url = store.database_url.get_secret_value()
+    name, original = unique_name(), conninfo_to_dict(url)["dbname"]
     with psycopg.connect(postgres.url, autocommit=True) as server:
         server.execute(f"CREATE DATABASE {name} TEMPLATE {original} STRATEGY FILE_COPY")
-    url = template.database_url.get_secret_value().replace(original, name)
     try:
-        yield StoreSettings(database_url=url, namespace=original)
+        yield StoreSettings(database_url=url.replace(original, name), namespace=store.namespace)
     finally:
         postgres.drop_database(name)

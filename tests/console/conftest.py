@@ -104,6 +104,16 @@ def lone_server(installation, store, tmp_path_factory):
         yield other.start_server(), name
 
 
+def end_connections(db, login):
+    query = "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE usename = %s"
+    db.execute(query, [login])
+
+
+def shut_out(db, login):
+    db.execute(f"ALTER ROLE {login} NOLOGIN")
+    end_connections(db, login)
+
+
 @pytest.fixture
 def planted(db, records, tenant):
     """Dead letters that all share one time. When replayed, they wait for their `send_at`."""
@@ -122,6 +132,11 @@ def planted(db, records, tenant):
         return mails
 
     return plant
+
+
+def search_for(page, text):
+    page.get_by_role("searchbox").fill(text)
+    page.get_by_role("button", name="Search").click()
 
 
 def dry_run(console, action, **filters):

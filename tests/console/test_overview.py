@@ -1,9 +1,11 @@
-"""Pausing, and trying a provider, in the console."""
+"""The verdict, pausing, and trying a provider, in the console."""
 
 import pytest
 from playwright.sync_api import expect
 
+from sendonce.operations.configuration.tenants import set_tenant
 from sendonce.sandbox.stack.processes import wait_until
+from tests.server.conftest import TESTER
 
 
 @pytest.mark.parametrize("kind", ["tenant", "provider"])
@@ -29,6 +31,7 @@ def test_try_it_now_shows_the_providers_answer(signed_in, console, worker, provi
     page.reload()
     page.get_by_role("button", name="Try it now").click()
     expect(page.locator(".notice.failed").first).to_contain_text("ended with bad_api_key")
+    expect(page.locator(".notice.failed").first).to_contain_text("Put a valid credential")
 
     provider.configure(api_keys=[provider.api_key])
     page.get_by_role("button", name="Try it now").click()
@@ -36,3 +39,28 @@ def test_try_it_now_shows_the_providers_answer(signed_in, console, worker, provi
     records.wait_for(mail, "accepted")
     page.get_by_role("link", name="Back to the overview").click()
     expect(page.get_by_role("heading", level=1)).to_have_text("All is well")
+
+
+def test_the_verdict_names_late_mail_and_each_scope(
+    signed_in, installation, worker, provider, records, db, tenant
+):
+    """The last of its file, as it leaves the clock ahead."""
+    page = signed_in
+
+    def expect_verdict(words):
+        wait_until(lambda: page.reload() and words in page.inner_text(".verdict"), words, 30)
+
+    set_tenant(db, tenant, {"route": ["gone"]}, TESTER)
+    records.enqueue(tenant=tenant)
+    provider.inject("unverified_domain", times=None, sender_domain="new.example")
+    records.enqueue("new", {"from": "shop@new.example"})
+    expect_verdict("The provider main refuses the sender domain new.example")
+    expect_verdict(f"The tenant {tenant} is routed to gone")
+    expect(page.locator(".stage .failed")).to_have_count(0)
+
+    provider.inject("rate_limit", times=None, retry_after=200)
+    mails = records.enqueue_many(40, policy="urgent")
+    wait_until(lambda: ("queued", "rate_limited") in map(records.outcome, mails), "a 429")
+    records.advance_clock(seconds=150)
+    expect_verdict("min late: the provider main asks for a slower pace")
+    expect(page.locator(".verdict.failed h1")).to_contain_text("late")

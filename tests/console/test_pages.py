@@ -4,8 +4,10 @@ import uuid
 
 from playwright.sync_api import expect
 
+from sendonce.operations.suppressions import add_suppression
 from tests.browser import layout_faults, set_screen
-from tests.console.conftest import MARKUP, confirm, dry_run, sign_in
+from tests.console.conftest import MARKUP, confirm, dry_run, search_for, shut_out, sign_in
+from tests.server.conftest import TESTER
 
 
 def test_pages_come_back_after_an_outage(
@@ -18,7 +20,7 @@ def test_pages_come_back_after_an_outage(
     form.get_by_label("Note").fill("During the outage")
     keep_refreshing = page.get_by_role("link", name="Keep refreshing")
 
-    db.execute(f"ALTER ROLE {name} NOLOGIN")
+    shut_out(db, name)
     keep_refreshing.click()
     form.get_by_role("button", name="Discard now").click()
     for tab in (page, form):
@@ -48,10 +50,15 @@ def test_the_pages_of_a_list_hold_each_mail_once(signed_in, server, planted, ten
     expect(page.locator(".pager span")).to_have_text("1 to 50")
 
 
-def test_every_page_fits_a_small_screen_and_large_text(signed_in, server, planted, records, tenant):
+def test_every_page_fits_a_small_screen_and_large_text(
+    signed_in, server, worker, planted, records, db, tenant
+):
     page, long_name = signed_in, tenant + "_northern_regional_wholesale" * 4
     [mail, *_] = planted(1001, long_name, in_doubt=True)
     records.enqueue_many(1000, tenant=long_name, send_at="2999-01-01T00:00:00Z")
+    add_suppression(db, long_name, "lee@mail.example", TESTER)
+    missed = records.enqueue("missed", {"to": ["lee@mail.example"]}, tenant=long_name)
+    records.wait_for(missed, "failed")
 
     def check():
         for width, text_size in ((320, 16), (320, 32), (720, 16)):
@@ -66,17 +73,34 @@ def test_every_page_fits_a_small_screen_and_large_text(signed_in, server, plante
         "/sign-in",
         "/provider-failures",
         "/try?provider=main",
-        f"/pause?tenant={long_name}",
+        "/nowhere",
         f"/notifications/{mail}",
-        f"/notifications/{mail}/resend",
         f"/dead-letters?tenant={long_name}",
         f"/dead-letters/preview?action=replay&tenant={long_name}",
     ):
-        assert page.goto(f"{server.url}/console{path}").ok
+        assert page.goto(f"{server.url}/console{path}").ok == (path != "/nowhere")
         check()
     page.get_by_label("Leave those in quarantine").check()
     confirm(page, "Replay")
     check()
+    page.go_back()
+    check()
+
+    page.goto(f"{server.url}/console/search")
+    search_for(page, "lee@mail.example")
+    expect(page.get_by_role("link", name="missed")).to_be_visible()
+    check()
+    page.get_by_role("link", name="Lift").click()
+    for verb, path in [
+        ("Lift it", None),
+        ("Send again", f"/notifications/{missed}/resend"),
+        ("Pause", f"/pause?tenant={long_name}"),
+    ]:
+        if path:
+            page.goto(f"{server.url}/console{path}")
+        check()
+        confirm(page, verb)
+        check()
 
 
 def test_filters_and_bad_names_stay_text(console):

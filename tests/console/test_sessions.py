@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 from sendonce.operations.tokens import Token, create_token, revoke_token
 from sendonce.sandbox.stack.processes import wait_until
 from sendonce.server.console.sessions import COOKIE, LIFETIME_SECONDS, Session
-from tests.console.conftest import dry_run, sign_in
+from tests.console.conftest import dry_run, end_connections, shut_out, sign_in
 from tests.records import Records
 from tests.server.conftest import TESTER
 
@@ -105,7 +105,7 @@ def test_signing_out_needs_no_database(page, lone_server, operator_token, db):
     server, name = lone_server
     cookie = sign_in(page, server, operator_token())
 
-    db.execute(f"ALTER ROLE {name} NOLOGIN")
+    shut_out(db, name)
     page.reload()
     expect(page.locator("main")).to_contain_text("The database is out of reach")
     page.get_by_role("button", name="Sign out").click()
@@ -113,6 +113,20 @@ def test_signing_out_needs_no_database(page, lone_server, operator_token, db):
     assert page.context.cookies() == []
     db.execute(f"ALTER ROLE {name} LOGIN")
     wait_until(lambda: Session.resume(db, cookie) is None, "the end of the session", 10)
+
+
+def test_pages_share_a_connection_and_outlive_it(lone_server, visit, operator_token, db):
+    server, name = lone_server
+    console = visit(operator_token(), server.url)
+
+    def backends_after_a_page():
+        assert console.get("/tenants").status_code == 200
+        query = "SELECT pid FROM pg_stat_activity WHERE usename = %s"
+        return {row["pid"] for row in db.execute(query, [name])}
+
+    assert backends_after_a_page() & backends_after_a_page()
+    end_connections(db, name)
+    assert backends_after_a_page()
 
 
 def test_another_server_takes_the_session_until_it_is_revoked(

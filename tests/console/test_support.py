@@ -9,7 +9,9 @@ from playwright.sync_api import expect
 from psycopg.types.json import Json
 
 from sendonce.operations.suppressions import add_suppression, list_suppressions
-from tests.console.conftest import MARKUP, sign_in
+from sendonce.sandbox.stack.processes import wait_until
+from tests.console.conftest import MARKUP, search_for, sign_in
+from tests.pipeline.watching import requested
 from tests.server.conftest import TESTER
 
 LATER = {"send_at": "2999-01-01T00:00:00Z"}
@@ -23,11 +25,6 @@ def report(db):
         db.execute("CALL sendonce.receive_events(%s)", [Json([event])])
 
     return receive
-
-
-def search_for(page, text):
-    page.get_by_role("searchbox").fill(text)
-    page.get_by_role("button", name="Search").click()
 
 
 def fits_a_small_screen(page):
@@ -125,34 +122,55 @@ def test_search_survives_back_and_a_reload_and_no_url_holds_the_address(
     assert ("another sign-in" in of_another_session, "robin" in of_another_session) == (True, False)
 
 
-def test_search_takes_what_people_paste(console, server, worker, records, db, tenant):
+def test_search_takes_what_people_paste(signed_in, console, server, worker, records, db, tenant):
+    page = signed_in
     address, key = f"kim+shop@{tenant}.example", f"ORDER-{tenant}:receipt"
     mail = records.enqueue(key, {"to": [address]}, tenant=tenant, correlation_id=f"trace {tenant}")
     theirs = records.wait_for(mail, "accepted")["provider_message_id"]
     link = f"{server.url}/console/notifications/{mail}?recipient=1"
 
     def is_found(text):
-        return f"/notifications/{mail}" in console.submit("/search", form, wanted=text).text
+        with page.expect_navigation():
+            search_for(page, text)
+        return f"/notifications/{mail}" in page.content()
 
-    form = console.get("/search")
+    page.get_by_role("link", name="Search").click()
     lasting = [f"mailto:{quote(address)}?subject=Hi", f'"{address}",', theirs, f"trace {tenant}"]
     assert [text for text in (*lasting, key, link, key[:-8]) if not is_found(text)] == []
     db.execute("SELECT sendonce.erase_mail(ARRAY[%s::uuid], false, 'ops', 'Asked')", [mail])
     assert is_found(key)
-    assert "An operator erased this mail" in console.get(link).text
+    page.locator("td a").click()
+    expect(page.locator("main")).to_contain_text("An operator erased this mail")
 
+    form = console.get("/search")
     assert "No mail matches" in console.submit("/search", form, wanted=MARKUP).text
     assert "<img" not in console.submit("/search", form, wanted=MARKUP, tenant=MARKUP).text
     for bad in ("robin@", "a\0b", "x" * 2000, ","):
         assert console.submit("/search", form, wanted=bad).status_code == 400
 
 
-def test_a_paused_tenants_mail_says_so(console, records, tenant):
+def test_a_paused_tenants_mail_says_so(signed_in, server, console, records, tenant):
     console.submit("/pause", tenant=tenant)
     mail = records.enqueue(tenant=tenant)
-    lead = console.get(f"/notifications/{mail}").text.partition("Timeline")[0]
-    assert "Still waiting" in lead
-    assert "paused" in lead
+    signed_in.goto(f"{server.url}/console/notifications/{mail}")
+    expect(signed_in.locator(".answer h1")).to_contain_text("Still waiting")
+    expect(signed_in.locator(".answer")).to_contain_text(f"{tenant} is paused")
+
+
+def test_a_delivered_mails_timeline_does_not_end_in_doubt(
+    signed_in, server, worker, provider, records, tenant, report
+):
+    with records.db.transaction():
+        mail = records.enqueue(tenant=tenant)
+        provider.inject("hang", key=mail)
+    wait_until(lambda: mail in requested(provider), "the request")
+    report(mail, "kim@mail.example", "delivered")
+    provider.release()
+    wait_until(lambda: records.timeline(mail)[-1]["event"] == "attempt.finished", "its result")
+    signed_in.goto(f"{server.url}/console/notifications/{mail}")
+    expect(signed_in.locator(".answer.ok h1")).to_have_text("Delivered")
+    expect(signed_in.locator(".timeline")).not_to_contain_text("may have been sent")
+    expect(signed_in.locator(".timeline li").last).to_contain_text("the provider has the mail")
 
 
 def test_a_read_only_operator_sees_a_suppression_and_cannot_lift_it(
@@ -173,6 +191,10 @@ def test_a_read_only_operator_sees_a_suppression_and_cannot_lift_it(
     console.submit("/suppressions/lift", console.get(lift), note="Mended")
     assert "Send again" in console.get(f"/notifications/{mail}").text
     assert "Send again" not in reader.get(f"/notifications/{mail}").text
+    path = f"/notifications/{mail}/resend"
+    console.submit(path, console.get(path), note="Mended")
+    [resent] = records.details(mail, "message.resent")
+    records.wait_for(resent["copy_id"], "accepted")
 
 
 def test_mail_that_the_provider_failed_is_listed_until_it_is_sent_again(

@@ -4,6 +4,7 @@ import html
 import json
 import re
 import uuid
+import weakref
 
 from starlette.testclient import TestClient
 
@@ -30,6 +31,7 @@ class Observers:
         self.cli, self.db = cli, db
         settings = load_settings()
         resources = Resources(settings, settings, settings.kafka, settings.kafka)
+        weakref.finalize(self, resources.console_connections.close)
         self._browser = TestClient(create_app(resources))
         self._token = create_token(db, Token(uuid.uuid4().hex, "operator"), OPERATOR)
 
@@ -45,11 +47,12 @@ class Observers:
         self._browser.post("/console/sign-in", data={"token": self._token}, follow_redirects=False)
         return self._browser.get(f"/console{path}")
 
-    def try_now(self, provider="main"):
+    def submit(self, path, **fields):
         csrf = re.findall(r'name="csrf" value="(\w+)"', self.page("/search").text)[0]
-        return text_of(
-            self._browser.post("/console/try", data={"csrf": csrf, "provider": provider})
-        )
+        return self._browser.post(f"/console{path}", data={"csrf": csrf, **fields})
+
+    def try_now(self, provider="main"):
+        return text_of(self.submit("/try", provider=provider))
 
     def doctor(self):
         """Its exit code, and all that it found."""
@@ -83,7 +86,11 @@ class Observers:
         return concern
 
     def are_silent(self):
-        assert self.run("status").text.endswith("All is well.\n"), self.concerns()
-        assert "All is well" in text_of(self.page())
-        exit_code, findings = self.doctor()
-        assert (exit_code, "None is late." in findings) == (0, True), findings
+        """None has a concern, or lists anything that mail waits for."""
+        status, page = self.run("status").text, text_of(self.page())
+        assert status.endswith("All is well.\n"), status
+        assert "All is well" in page
+        assert "Longest wait" not in status + page
+        checks = json.loads(self.run("doctor", "--json").text)["checks"]
+        assert {one["health"] for one in checks} == {"ok"}, checks
+        assert [one["detail"] for one in checks if one["check"] == "mail"] == ["None is late."]

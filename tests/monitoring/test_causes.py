@@ -4,27 +4,29 @@ A case makes its cause happen, checks what is reported, and mends it. Several sh
 """
 
 import re
+import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import pytest
 
-from sendonce.consumers.shares import Unreachable
 from sendonce.operations.configuration.providers import set_provider
 from sendonce.operations.health.causes import CAUSES
-from sendonce.operations.health.judgement import judge
 from sendonce.operations.health.waits import waiting_for
-from sendonce.operations.status import read_status
 from sendonce.sandbox.installation import provider_settings
+from sendonce.sandbox.stack.processes import free_port
 from sendonce.store import script
+from sendonce.store.connection import connect
 from sendonce.store.queries import read_sql
 from tests.cli.conftest import bare_cli, cli
+from tests.databases import copy_of
+from tests.delivery import workers
 from tests.delivery.conftest import make_worker, records, worker_loop
 from tests.delivery.test_access import Application, application
 from tests.delivery.test_attachments import attaching, directory
-from tests.delivery.workers import cut_off
 from tests.monitoring.observers import OPERATOR, Observers, text_of
+from tests.records import Records
 
 __all__ = ["application", "bare_cli", "cli", "directory", "make_worker", "records", "worker_loop"]
 
@@ -43,9 +45,9 @@ class Scene:
         options = {"tenant": "acme", "policy": "urgent"} | options
         self.mail += self.records.enqueue_many(count, f"mail-{len(self.mail)}", email, **options)
 
-    def grow_late(self, *workers):
-        self.records.pass_time(*workers or [self.worker], steps=1, seconds=0)
-        self.records.pass_time(*workers or [self.worker], steps=3, seconds=50)
+    def grow_late(self, worker=None):
+        self.records.pass_time(worker or self.worker, steps=1, seconds=0)
+        self.records.pass_time(worker or self.worker, steps=3, seconds=50)
 
     def shows(self, cause, scope, name=None, **options):
         assert waiting_for(self.records.db, self.mail[-1]).cause == cause
@@ -65,7 +67,7 @@ class Scene:
         self.provider.clear_faults()
         self.records.pass_time(self.worker, steps=3, minutes=4)
         assert waiting_for(self.records.db, self.mail[-1]) is None
-        assert judge(read_status(self.records.db)) == []
+        self.all.are_silent()
 
 
 @pytest.fixture
@@ -196,6 +198,22 @@ def no_provider(scene):
     scene.records.set_tenant("acme", route=None)
 
 
+def default_route(scene):
+    scene.records.set_tenant("*", route=["gone"])
+    for tenant in ("acme", "globex"):
+        scene.enqueue(tenant=tenant)
+    scene.grow_late()
+    concern = scene.shows("default_route", "installation")
+    assert ("Waiting: 2 mails" in concern["effect"], concern["provider"]) == (True, "gone")
+    scene.records.set_tenant("*", route=None)
+
+
+def policy_route(scene):
+    scene.records.add_policy("special", route=["gone"])
+    scene.all.agree_on("policy_route", "policy", "special", late=False)
+    scene.all.cli.run("policy", "set", "special", "--route", "main")
+
+
 def credential(scene):
     scene.provider.configure(api_keys=["re_another"])
     scene.enqueue(3)
@@ -246,17 +264,15 @@ def retry(scene):
     scene.shows("retry", "provider", "main")
 
 
-def no_connection(scene):
-    mend = cut_off(scene.worker)
+def cut_off(scene):
     scene.enqueue()
-    scene.grow_late()
+    scene.grow_late(scene.make_worker(main={"base_url": f"http://127.0.0.1:{free_port()}"}))
     scene.shows("cut_off", "provider", "main")
-    mend()
 
 
 def one_worker_cut_off(scene):
     unlucky = scene.make_worker()
-    cut_off(unlucky)
+    workers.cut_off(unlucky)
     scene.worker.run()
     scene.enqueue()
     scene.records.pass_time(unlucky, scene.worker, steps=2, seconds=1)
@@ -292,34 +308,16 @@ def attachment_store(scene):
 
 
 def renderer(scene):
-    async def fail(*_):
-        raise Unreachable
-
     folder = Path("templates/receipt")
     folder.mkdir(parents=True)
     (folder / "subject.txt").write_text("Hi")
     (folder / "body.txt").write_text("Thanks")
     scene.all.cli.run("template", "push", "templates")
     scene.enqueue(email={"template": "receipt", "subject": None, "text": None})
-    broken = scene.make_worker()
-    broken.sender._delivery._preparer._renderer.render = fail
-    scene.grow_late(broken)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sys, "executable", "/no/such/python")
+        scene.grow_late()
     scene.shows("renderer", "tenant", "acme")
-
-
-def restore(scene):
-    scene.enqueue()
-    scene.worker.sweep()
-    with scene.records.db.transaction():
-        scene.records.db.execute("SET LOCAL search_path = sendonce")
-        [mail] = scene.records.db.execute("SELECT ref FROM notifications WHERE place = 'new'")
-        scene.records.db.execute("INSERT INTO suspects VALUES (%(ref)s, true)", mail)
-        scene.records.db.execute("SELECT hold(ARRAY[%(ref)s], 'database_changed')", mail)
-    scene.shows("restore", "installation", late=False)
-    # `setup --nothing-lost` would also put the real clock back.
-    with scene.records.db.transaction():
-        scene.records.db.execute("SET LOCAL search_path = sendonce")
-        scene.records.db.execute("DELETE FROM suspects; SELECT release_held_mail(1)")
 
 
 def proof(scene):
@@ -361,10 +359,14 @@ def failover(scene):
 
 
 CASES = {
-    "workers": (stream, scheduled, no_worker, worker, sending, interrupted, restore, proof),
+    "workers": (stream, scheduled, no_worker, worker, sending, interrupted, proof),
     "limits": (all_paused, tenant_paused, provider_paused, daily_cap, tenant_rate, provider_rate),
-    "refusals": (credential, quota, outage, throttled, domain, retry, no_connection),
-    "routes": (one_worker_cut_off, no_provider, credential_gone, own_provider, failover),
+    "refusals": (credential, quota, outage, throttled, domain, retry, cut_off),
+    "routes": (
+        *(one_worker_cut_off, no_provider, default_route, credential_gone, own_provider),
+        # A policy that is left with only one provider would spoil the failover.
+        *(failover, policy_route),
+    ),
     "preparing": (access_check, attachment_store, renderer, recipient_limit),
 }
 
@@ -374,7 +376,31 @@ def test_each_cause_is_named_until_it_is_mended(scene, group):
     for case in CASES[group]:
         case(scene)
         scene.recover()
-    scene.all.are_silent()
+
+
+class TestARestoredDatabase:
+    @pytest.fixture
+    def store(self, store, postgres):
+        """A copy of a database in which mail was waiting."""
+        with connect(store.database_url) as original:
+            Records(original).enqueue()
+        with copy_of(postgres, store) as restored:
+            yield restored
+
+    def test_its_mail_is_named_until_an_operator_lets_it_go(self, scene, provider):
+        [mail] = scene.records.db.execute("SELECT id FROM sendonce.status")
+        scene.mail.append(mail["id"])
+        scene.worker.run()
+        assert "--nothing-lost" in scene.shows("restore", "installation")["fix"]
+        assert provider.ledger() == []
+        scene.all.cli.run("setup", "--nothing-lost")
+        scene.recover()
+        assert len(provider.ledger()) == 1
+
+
+def test_each_cause_has_a_case():
+    made = {case.__name__ for cases in CASES.values() for case in cases}
+    assert set(CAUSES) - made == {"restore"}
 
 
 def test_each_cause_that_the_scheduler_gives_has_its_words():

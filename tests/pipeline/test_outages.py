@@ -122,6 +122,6 @@ def test_workers_send_while_kafka_is_down(
     afterwards = records.enqueue("afterwards")
     records.wait_for(afterwards, "accepted", 60)
     assert paths(records, afterwards) == ["stream"]
-    assert observers.concerns() == {}
+    wait_until(lambda: observers.concerns() == {}, "status to fall silent")
     wait_until(lambda: "All is well" in text_of(observers.page()), "the console to agree")
     assert_accepted_once(provider, [*ids, afterwards])

@@ -1,7 +1,6 @@
 """A real worker and a real server take changed secrets while they run."""
 
 import json
-import time
 
 import httpx
 import pytest
@@ -77,14 +76,12 @@ def test_every_secret_is_replaced_in_a_mounted_secret(
     mails += records.enqueue_many(200, "while revoked")
     wait_until(lambda: "provider.paused" in worker.log_text(), "the pause")
     db.execute(f"ALTER ROLE {store.namespace} PASSWORD '{NEW_PASSWORD}'")
-    replaced_at = time.monotonic()
     secret.update(
         database_url=login(NEW_PASSWORD),
         providers__main__api_key="re_replacement",
         providers__main__webhook_secret=NEW_SECRET,
     )
-    records.wait_for_states(accepted=len(mails))
-    print(f"All mail was accepted {time.monotonic() - replaced_at:.1f} s after the replacement.")
+    records.wait_for_states(accepted=len(mails), timeout=30)
     assert held_by(provider) == sorted(mails)
     assert sound_verdict(installation, provider, mails).in_doubt == 0
 

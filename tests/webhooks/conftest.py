@@ -85,6 +85,11 @@ def no_mail_left_open(db):
     db.execute("SELECT sendonce.cancel(key, tenant) FROM sendonce.status WHERE closed_at IS NULL")
 
 
+@pytest.fixture(autouse=True)
+def no_faults_left(provider):
+    """The server shares the stand-in too, so it is reset even for a test that does not name it."""
+
+
 @pytest.fixture
 def post(http):
     """Signs and posts a body, which must be acknowledged."""

@@ -1,13 +1,16 @@
 """What `show` and `find` tell somebody who asks about a mail."""
 
+import html
 import re
 from pathlib import Path
 
 import pytest
 
+from sendonce.cli.commands import find
 from sendonce.operations.support import search
 from sendonce.operations.support.timeline import steps_of
 from sendonce.operations.typed import pasted_address
+from tests.monitoring.observers import Observers, text_of
 from tests.webhooks.conftest import HARD, KIM, LEE, SAM, event
 
 WHY = ("--note", "Ticket 4712")
@@ -109,6 +112,39 @@ def test_a_bounded_search_says_where_it_stopped_and_goes_on_from_there(
     )
     assert not search.search(db, f"{tenant}/key-6", None, 50).has_unread_keys
     assert search.search(db, f"{tenant}/k", "another", 50).matches == []
+
+
+def test_the_console_and_find_say_that_a_search_stopped_at_its_bound(
+    records, db, cli, tenant, monkeypatch
+):
+    mails = records.enqueue_many(5, f"{tenant}/key", tenant=tenant, correlation_id=f"{tenant}-id")
+    for name in ("one", "two", "three"):
+        cli.run("tenant", "set", f"{tenant}-{name}", "--rate", "5")
+    observers = Observers(cli, db)
+
+    def told(text, within=""):
+        page = text_of(observers.submit("/search", wanted=text, tenant=within))
+        return page, observers.run("find", text, *(["--tenant", within] if within else [])).text
+
+    assert not re.search("looked at|tried|were read", " ".join(told(f"{tenant}/k")))
+    monkeypatch.setattr(search, "MOST_READ", 3)
+    for module in (search, find):
+        monkeypatch.setattr(module, "MOST_KEYS", 3)
+        monkeypatch.setattr(module, "MOST_TENANTS", 3)
+
+    page, printed = told(f"{tenant}/k")
+    assert ("the first 3 keys with that start" in page, "the first 3 keys" in printed) == (
+        True,
+    ) * 2
+    assert ("key under 3 tenants" in page, "under only 3 tenants" in printed) == (True, True)
+    assert not re.search("3 keys|3 tenants", " ".join(told(f"{tenant}/key-4", tenant)))
+
+    newest = observers.submit("/search", wanted=f"{tenant}-id")
+    assert "this looked at the newest 3 mails, back to 20" in text_of(newest)
+    [further] = re.findall(r'href="/console([^"]*)">Look further back', newest.text)
+    older = observers.page(html.unescape(further))
+    listed = [re.findall(r"/notifications/([\w-]+)", one.text) for one in (newest, older)]
+    assert (len(listed[0]), sorted(listed[0] + listed[1])) == (3, sorted(mails))
 
 
 def test_addresses_are_read_as_people_paste_them():
