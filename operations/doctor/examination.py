@@ -72,7 +72,8 @@ class _Examination:
             on_the_way = ("schema", "publication", "slot", "connector", "topics")
             self._ask("arrival", lambda db: check_arrival(db, kafka, names), *on_the_way)
             self._ask("group", lambda _: check_group(kafka, names), "topics")
-        self._ask("workers", check_workers_and_mail, "schema")
+        stream = self._of("connector", "topics", "arrival", "group")
+        self._ask("workers", lambda db: check_workers_and_mail(db, stream), "schema")
         if events or passed(self._of("schema")):
             self._ask("events", lambda db: check_events(db, events), "schema")
 
