@@ -1,4 +1,4 @@
-"""Runs in the Django guide's project: one reset request that fails, and one that succeeds."""
+"""Runs in a new Django project: one reset request that fails, and one that succeeds."""
 
 from importlib.util import find_spec
 

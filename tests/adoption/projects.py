@@ -1,4 +1,4 @@
-"""Alembic and Django projects that follow docs/guides/migrations.md."""
+"""Alembic and Django projects that install the schema as the manual says."""
 
 import os
 import re
@@ -12,12 +12,13 @@ from alembic.command import init
 from alembic.config import Config
 
 from sendonce.sandbox.installation import SENDONCE
-from tests.adoption.guides import ROOT
+from tests.adoption.recipes import blocks, file_name
 from tests.outbox.test_drivers import with_django
 
-GUIDE = (ROOT / "docs" / "guides" / "migrations.md").read_text()
-REVISION, FILTER, MIGRATION = re.findall(r"```python\n(.*?)```", GUIDE, re.DOTALL)
-PRINT_FOR_ALEMBIC, UPGRADE, PRINT_FOR_DJANGO, MIGRATE = re.findall(r"```sh\n(.*?)\n```", GUIDE)
+FASTAPI, DJANGO, SECTION = "docs/how-to/fastapi.md", "docs/how-to/django.md", "Install the schema"
+REVISION, FILTER = blocks(FASTAPI, "python", SECTION)
+[MIGRATION] = blocks(DJANGO, "python", SECTION)
+[PRINT_FOR_ALEMBIC], [PRINT_FOR_DJANGO] = blocks(FASTAPI, "sh"), blocks(DJANGO, "sh")
 
 # Python loads this first. A module that is None cannot be imported.
 ONLY_THE_CLIENT = """
@@ -65,9 +66,9 @@ class Project:
         self.write(name, text.replace(old, new))
 
     def add_from_guide(self, printing, code):
-        self.source = code.partition("\n")[0].removeprefix("# ")
+        self.source = file_name(code)
         self.write(self.source, code)
-        command, _, file = printing.partition(" > ")
+        command, _, file = printing.strip().partition(" > ")
         assert command == "sendonce setup --print schema"
         self.schema_file = self.folder / file
         self.schema_file.write_bytes(printed_schema())
@@ -96,7 +97,7 @@ def alembic_project(folder, url, driver="psycopg"):
     call = re.search(r"^( +)context\.configure\(\s*connection=[^)]*\)\n", env, re.MULTILINE)
     project.edit("migrations/env.py", call[0], textwrap.indent(FILTER, call[1]))
     project.add_from_guide(PRINT_FOR_ALEMBIC, REVISION)
-    project.upgrade = UPGRADE
+    project.upgrade = "alembic upgrade head"
     return project
 
 
@@ -108,5 +109,5 @@ def django_project(folder, url, driver="psycopg"):
     for name, text in DJANGO_FILES.items():
         project.write(name, text)
     project.add_from_guide(PRINT_FOR_DJANGO, MIGRATION)
-    project.upgrade = MIGRATE
+    project.upgrade = "python manage.py migrate"
     return project

@@ -1,17 +1,31 @@
-"""Runs the code of a page in docs/recipes/ in the test's own process."""
+"""Reads the manual's code, and runs it in the test's own process."""
 
 import re
+import textwrap
 from pathlib import Path
 from types import ModuleType
 
-RECIPES = Path(__file__).parents[2] / "docs" / "recipes"
+ROOT = Path(__file__).parents[2]
+_BLOCK = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.DOTALL | re.MULTILINE)
 
 
-def blocks(recipe, language="python"):
+def read_page(path, section=None):
+    text = (ROOT / path).read_text(encoding="utf-8")
+    return text.split(f"\n## {section}\n")[1].partition("\n## ")[0] if section else text
+
+
+def all_blocks(text):
+    return [(language, textwrap.dedent(code)) for language, code in _BLOCK.findall(text)]
+
+
+def blocks(path, language="python", section=None):
     """The page's code blocks in this language, in order."""
-    text = (RECIPES / f"{recipe}.md").read_text()
-    found = re.findall(r"^```(\w*)\n(.*?)^```$", text, re.DOTALL | re.MULTILINE)
-    return [code for its_language, code in found if its_language == language]
+    return [code for its, code in all_blocks(read_page(path, section)) if its == language]
+
+
+def file_name(code):
+    """A block that is a whole file names it in its first line."""
+    return code.partition("\n")[0].removeprefix("# ")
 
 
 def run(*code, **given):

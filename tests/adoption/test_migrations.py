@@ -1,4 +1,4 @@
-"""The examples in docs/guides/migrations.md, in real Alembic and Django projects."""
+"""The manual's migrations, in real Alembic and Django projects."""
 
 # Fixtures come from tests/upgrade, where `store` has no schema yet.
 # ruff: noqa: F811

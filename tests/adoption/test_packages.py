@@ -12,7 +12,7 @@ from pathlib import Path
 import pydantic
 import pytest
 
-from tests.adoption.guides import ROOT
+from tests.adoption.recipes import ROOT
 from tests.upgrade.released import FORMAT_1
 
 NAMES = {"client": "sendonce-outbox", "service": "sendonce"}

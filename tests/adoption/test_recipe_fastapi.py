@@ -1,7 +1,7 @@
-"""docs/recipes/fastapi.md, from an empty database to its own test."""
+"""docs/how-to/fastapi.md, from an empty database to its own test."""
 
 from tests.adoption.projects import alembic_project
-from tests.adoption.recipes import blocks
+from tests.adoption.recipes import blocks, file_name
 
 OWN_FILES = {
     "shop/models.py": """
@@ -36,8 +36,10 @@ def test_the_recipe(tmp_path, empty_store):
     url = empty_store.database_url.get_secret_value()
     project = alembic_project(tmp_path, url, "asyncpg")
     project.absent = ""
-    files = {code.partition("\n")[0].removeprefix("# "): code for code in blocks("fastapi")}
+    conftest = blocks("docs/how-to/testing.md")[0]
+    files = {file_name(code): code for code in [conftest, *blocks("docs/how-to/fastapi.md")[:2]]}
     for name, code in (files | OWN_FILES).items():
         project.write(name, code)
-    url = url.replace("://", "+asyncpg://")
-    assert "2 passed" in project.run(f"DATABASE_URL='{url}' python -m pytest -q -p no:django")
+    project.run(project.upgrade)
+    variables = f"TEST_DATABASE_URL='{url}' DATABASE_URL='{url.replace('://', '+asyncpg://')}'"
+    assert "2 passed" in project.run(f"{variables} python -m pytest -q -p no:django")

@@ -1,9 +1,8 @@
 """The access callback, answered by the example in the manual."""
 
 import base64
-import re
+import json
 import threading
-from pathlib import Path
 from socketserver import ThreadingMixIn
 from wsgiref.simple_server import WSGIServer, make_server
 
@@ -12,13 +11,15 @@ import pytest
 from sendonce.operations.dead_letters import Selection
 from sendonce.operations.decision import Decision
 from sendonce.operations.replay import decide
+from sendonce.outbox.access import InvalidSignature
 from sendonce.sandbox.stack.processes import LOOPBACK, free_port, wait_until
+from tests.adoption.recipes import blocks, run
 from tests.delivery.running import running
 
 SECRET = base64.b64encode(b"a secret that only these tests use").decode()
 ACCESS = {"user": 2**70 + 1, "report": 7}
 REVOKED = ("expired", "access_revoked")
-MANUAL = Path(__file__).parents[2] / "docs" / "access.md"
+EXAMPLE = run(*blocks("docs/how-to/attachments.md", section="Check access before sending"))
 
 
 class Application(ThreadingMixIn, WSGIServer):
@@ -27,12 +28,24 @@ class Application(ThreadingMixIn, WSGIServer):
     prompt_for = ()
 
     def serve_the_example(self):
-        example = {}
-        exec(re.findall(r"```python\n(.*?)```", MANUAL.read_text(), re.DOTALL)[-1], example)
         self.asked, self.awake = [], threading.Event()
         self.awake.set()
-        self.set_app(example["access_endpoint"](SECRET, self.may_read))
+        self.set_app(self.answer)
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
+
+    def answer(self, environ, start_response):
+        body = environ["wsgi.input"].read(int(environ["CONTENT_LENGTH"]))
+        headers = {
+            f"webhook-{name}": environ.get(f"HTTP_WEBHOOK_{name.upper()}", "")
+            for name in ("id", "timestamp", "signature")
+        }
+        try:
+            decision = EXAMPLE.answer(body, headers, SECRET, self.may_read)
+        except InvalidSignature:
+            start_response("401 Unauthorized", [])
+            return []
+        start_response("200 OK", [("Content-Type", "application/json")])
+        return [json.dumps(decision).encode()]
 
     def may_read(self, *question):
         self.asked.append(question)

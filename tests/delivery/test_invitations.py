@@ -1,16 +1,15 @@
-"""The example in docs/invitations.md, from enqueue to each provider's ledger and inbox."""
+"""The manual's invitation, from enqueue to each provider's ledger and inbox."""
 
-import re
-from pathlib import Path
+from datetime import UTC, datetime
 
 import httpx
 import pytest
 from icalendar import Calendar
 
 from bench.stand_ins import HTTP_KINDS
+from tests.adoption.recipes import blocks, run
 
-GUIDE = (Path(__file__).parents[2] / "docs" / "invitations.md").read_text()
-[EXAMPLE] = re.findall(r"```python\n(.*?)```", GUIDE, re.DOTALL)
+[EXAMPLE] = blocks("docs/how-to/common-mail.md", section="Invitation")
 STEPS = [
     ("REQUEST", 6, "Invitation"),
     ("REQUEST", 7, "Updated invitation"),
@@ -20,7 +19,10 @@ STEPS = [
 
 @pytest.mark.parametrize("kind", HTTP_KINDS)
 def test_invite_update_and_cancel_beside_mail_in_a_batch(db, records, make_worker, stand_ins, kind):
-    exec(EXAMPLE, {"connection": db})
+    page = run(EXAMPLE)
+    for sequence, (method, day, _) in enumerate(STEPS):
+        start = datetime(2030, 5, day, 9, tzinfo=UTC)
+        page.tell_guest(db, "fitting-42@shop.example", sequence, start, method)
     records.enqueue_many(2)
     batches = {"batch_size": 100} if kind in ("resend", "postmark") else {}
     make_worker(providers={"main": stand_ins.table(kind, **batches)}).run()

@@ -2,16 +2,15 @@
 
 import base64
 import json
-import os
 import re
-import subprocess
-from pathlib import Path
 
 import pytest
 
+from tests.adoption.guides import Terminal, filled_in
+from tests.adoption.recipes import blocks, read_page
 from tests.delivery.test_access import SECRET, application  # noqa: F401
 
-MANUAL = Path(__file__).parents[2] / "docs" / "http.md"
+MANUAL = "docs/reference/http.md"
 REPORT = b"%PDF-1.7\r\n" + bytes(range(256)) * 4000
 
 
@@ -23,16 +22,13 @@ def start_worker(installation, application, provider):  # noqa: F811
 
 
 def test_the_confidential_report(server, api, start_worker, records, provider, tmp_path):
-    manual = MANUAL.read_text()
-    [script] = [one for one in re.findall(r"```sh\n(.*?)```", manual, re.DOTALL) if "curl" in one]
+    [script] = blocks(MANUAL, "sh", "Send a confidential report")
     (tmp_path / "report.pdf").write_bytes(REPORT)
     token = api.headers["authorization"].removeprefix("Bearer ")
-    variables = {"PATH": os.environ["PATH"], "URL": server.url, "TOKEN": token}
+    terminal = Terminal(tmp_path, TOKEN=token)
 
     def run():
-        return json.loads(
-            subprocess.check_output(["sh", "-ec", script], cwd=tmp_path, env=variables)
-        )
+        return json.loads(terminal.run(filled_in(script, {"http://127.0.0.1:8000": server.url})))
 
     withdrawn = api.submit("withdrawn").json()["id"]
     assert api.post(f"/v1/notifications/{withdrawn}/cancel").status_code == 202
@@ -40,8 +36,9 @@ def test_the_confidential_report(server, api, start_worker, records, provider, t
     start_worker()
     records.wait_for_states(accepted=1, cancelled=1)
 
-    status = run()
-    promised = re.findall(r"`(.*?)`", manual.partition("timeline reads")[2].partition("\n\n")[0])
+    status = api.get(f"/v1/notifications/{run()['id']}").json()
+    sentence = read_page(MANUAL).partition("timeline reads")[2].partition("\n\n")[0]
+    promised = re.findall(r"`(.*?)`", sentence)
     assert (status["id"], status["state"]) == (report, "accepted")
     assert [event["event"] for event in status["timeline"]] == promised
     assert not re.search("kim|quarterly|report.pdf|user", json.dumps(status))

@@ -1,16 +1,16 @@
-"""The code in docs/testing.md, run as an application would run it."""
+"""The code in docs/how-to/testing.md, run as an application would run it."""
 
 import os
-import re
 import subprocess
 import sys
 from importlib.metadata import distribution
-from pathlib import Path
+
 
 from psycopg.conninfo import conninfo_to_dict
 
-GUIDE = (Path(__file__).parents[2] / "docs" / "testing.md").read_text()
-CONFTEST, EXAMPLE, DJANGO_CONFTEST = re.findall(r"```python\n(.*?)```", GUIDE, re.DOTALL)
+from tests.adoption.recipes import blocks
+
+CONFTEST, EXAMPLE, DJANGO_CONFTEST = blocks("docs/how-to/testing.md")
 
 DJANGO_TESTS = """
 import pytest

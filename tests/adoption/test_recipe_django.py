@@ -1,4 +1,4 @@
-"""The "after" half of docs/recipes/from-anymail-or-celery.md."""
+"""The example in docs/how-to/django.md."""
 
 from types import SimpleNamespace
 
@@ -18,8 +18,8 @@ def test_a_receipt_commits_with_its_order_and_goes_once(sendonce, sendonce_datab
         override_settings(DEFAULT_FROM_EMAIL=SHOP),
     ):
         connection.set_autocommit(True)
-        page = run(*blocks("from-anymail-or-celery")[2:])
-        assert page.EMAIL_BACKEND == BACKEND
+        page = run(*blocks("docs/how-to/django.md")[:3])
+        assert page.EMAIL_BACKEND == page.MAILERS["default"]["BACKEND"] == BACKEND
         with transaction.atomic():
             page.pay(order)
             transaction.set_rollback(True)
@@ -29,4 +29,4 @@ def test_a_receipt_commits_with_its_order_and_goes_once(sendonce, sendonce_datab
 
     sendonce.assert_enqueued(key="order:42:receipt")
     [mail] = sendonce.deliver()
-    assert (mail.recipients, mail.tags) == ([KIM], {"tag": "receipt"})
+    assert mail.recipients == [KIM]

@@ -4,9 +4,11 @@ import sys
 
 from tests.adoption.recipes import blocks
 
+PAGE = "docs/how-to/resend-sdk.md"
+
 
 def test_the_sdk_needs_only_two_variables(installation, db):
-    [command], [code] = blocks("from-resend", "sh"), blocks("from-resend")
+    [command], [code] = blocks(PAGE, "sh"), blocks(PAGE)
     token = installation.run(*shlex.split(command.replace("\\\n", ""))[1:]).stdout.strip()
     variables = {"RESEND_API_KEY": token, "RESEND_API_URL": installation.start_server().url}
 
