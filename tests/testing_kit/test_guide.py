@@ -5,7 +5,6 @@ import subprocess
 import sys
 from importlib.metadata import distribution
 
-
 from psycopg.conninfo import conninfo_to_dict
 
 from tests.adoption.recipes import blocks
