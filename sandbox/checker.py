@@ -3,18 +3,24 @@
 Run it once the mail has had time to drain, because whatever is still open counts as stuck.
 """
 
+import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from datetime import datetime
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
+import orjson
 import psycopg
+from psycopg.types.json import set_json_loads
 
 from .provider.client import LoggedRequest, SandboxProvider
 from .provider.faults import Fault
-from .timing import Start, Terms, find_over_budget, find_stale
+from .starvation import Starvation
+from .stories import Event, Stories, Story
+from .timing import Terms, find_early, find_over_budget, find_stale
 
 _OPEN_STATES = ("queued", "attempting")
 _ROWS_PER_FETCH = 10_000
@@ -25,14 +31,33 @@ class Application(NamedTuple):
 
     committed: set[str]
     rolled_back: set[str]
+    # Committed on a primary, and lost in a failover together with the application's own row.
+    forgotten: Collection[str] = ()
+
+
+class Announcements(NamedTuple):
+    """The status events that the application's endpoint took."""
+
+    # How many different ones, by `announcement`.
+    taken: Mapping[str, int]
+    # The stamps from which events are owed, and until which those of providers' reports are.
+    since: float = 0
+    until: float = math.inf
+
+
+def announcement(mail: str, event_type: str, state_or_delivery: str | None) -> str:
+    return f"{mail} {event_type} {state_or_delivery}"
 
 
 class Copy(Protocol):
     """A row of a provider's ledger."""
 
-    id: str
-    notification_id: str | None
-    at: float
+    @property
+    def id(self) -> str: ...
+    @property
+    def notification_id(self) -> str | None: ...
+    @property
+    def at(self) -> float: ...
 
 
 class Provider(Protocol):
@@ -46,13 +71,7 @@ class Status(NamedTuple):
     in_doubt: bool
     provider_message_id: str | None
     tenant: str = "default"
-
-
-class Event(NamedTuple):
-    notification_id: str
-    event: str
-    detail: dict[str, Any]
-    at: datetime | None = None
+    delivery: str | None = None
 
 
 @dataclass(frozen=True)
@@ -69,9 +88,15 @@ class Faults:
     regrouped: set[str]
     # Includes mail with no record at all: an application can die before it notes a rollback.
     sent_though_rolled_back: set[str]
-    # These two are None, and not counted, when there are no `Terms` to judge them by.
+    # These four are None, and not counted, when there are no `Terms` to judge them by.
     stale: set[str] | None
+    early: set[str] | None
     over_budget: set[str] | None
+    # For each time that a tenant was starved, as starvation.py defines it, its oldest mail.
+    starved: set[str] | None
+    # The application never got the event of a closing, or of the final delivery status.
+    # None without `Announcements`.
+    unannounced: set[str] | None
     stuck: set[str]
     # The final state does not follow from the timeline, or the other records contradict it. With
     # `Terms`, that includes mail closed as cancelled or expired though nobody asked for that.
@@ -90,6 +115,10 @@ class Verdict:
     reasons: Counter[str]
     in_doubt: int
     paths: Counter[str]  # By the `via` of each notification's first attempt.
+    # By provider: how much mail was ever in doubt (`arose`), and what became of it.
+    doubt: dict[str, Counter[str]]
+    doubt_of_bad_neighbours: dict[str, Counter[str]]
+    longest_passed_over: dict[str, int]  # Seconds, by tenant.
     faults: Faults
 
     @property
@@ -97,77 +126,50 @@ class Verdict:
         return not any(self.faults.counts().values())
 
 
-@dataclass(slots=True)
-class _Story:
-    """What one timeline comes to, so that the events need not be kept."""
-
-    enqueued: bool = False
-    is_copy: bool = False
-    first_path: str | None = None
-    risks_accepted: int = 0
-    ending: tuple[str, str | None, bool] | None = None
-
-    def add(self, event: str, detail: dict[str, Any]) -> None:
-        match event:
-            case "message.accepted":
-                self.enqueued = True
-            case "message.copied":
-                self.is_copy = True
-            case "attempt.started":
-                self.first_path = self.first_path or detail["via"]
-                self.ending = None
-            case "message.replayed":
-                self.risks_accepted += detail.get("accepted_duplicate_risk") is True
-                self.ending = None
-            case "message.closed":
-                self.ending = (detail["state"], detail.get("reason"), detail["in_doubt"])
-            case "doubt.cleared" if self.ending:
-                self.ending = (*self.ending[:2], False)
-
-
 def check(
-    application: Application, database_url: str, *providers: Provider, terms: Terms | None = None
+    application: Application,
+    database_url: str,
+    *providers: Provider | SandboxProvider,
+    terms: Terms | None = None,
+    announcements: Announcements | None = None,
 ) -> Verdict:
     """Read the two views and the providers' records, and compare them with the application's."""
     with psycopg.connect(database_url) as connection:
         # Both views show one moment, and the ledger a later one: it holds all they call accepted.
         connection.isolation_level = psycopg.IsolationLevel.REPEATABLE_READ
+        connection.execute(_sql("reading"))
+        set_json_loads(orjson.loads, connection)
         statuses = list(map(Status._make, _rows(connection, "statuses")))
         events = map(Event._make, _rows(connection, "events"))
-        ledger = [copy for provider in providers for copy in provider.ledger()]
+        ledger = [copy for provider in providers for copy in _copies(provider)]
         logs = [one.requests() for one in providers if isinstance(one, SandboxProvider)]
-        requests = (request for log in logs for request in log)
-        return compare(application, ledger, statuses, events, terms, requests)
+        return compare(application, ledger, statuses, events, terms, chain(*logs), announcements)
 
 
 def compare(
     application: Application,
-    ledger: Iterable[Copy],
+    ledger: Sequence[Copy],
     statuses: Iterable[Status],
     events: Iterable[Event],
     terms: Terms | None = None,
     requests: Iterable[LoggedRequest] = (),
+    announcements: Announcements | None = None,
 ) -> Verdict:
-    """`events` are in the order they happened. Each record is read once."""
+    """Each notification's `events` are in the order they happened."""
     known = {status.id: status for status in statuses}
     requests = sorted(requests, key=lambda request: request.at)
-    arrivals: list[tuple[str | None, float]] = [
-        (mail, request.at) for request in requests for mail in request.notification_ids
-    ]
+    arrivals = chain(
+        ((mail, request.at) for request in requests for mail in request.notification_ids),
+        ((mail.notification_id, mail.at) for mail in ledger),
+    )
     copies: dict[str, list[str]] = {}
     for mail in ledger:
         # Mailgun's ID is a Message-ID, of which sendonce records the part before the @-sign.
         copies.setdefault(mail.notification_id or mail.id, []).append(mail.id.partition("@")[0])
-        arrivals.append((mail.notification_id, mail.at))
-    stories: defaultdict[str, _Story] = defaultdict(_Story)
-    starts: list[Start] = []
-    for notification_id, event, detail, at in events:
-        stories[notification_id].add(event, detail)
-        if event == "attempt.started" and at and notification_id in known:
-            tenant, request = known[notification_id].tenant, detail["attempt_id"]
-            starts.append(
-                Start(at.timestamp(), notification_id, tenant, detail["provider"], request)
-            )
+    starvation = Starvation(terms or Terms())
+    read = Stories(events, {mail: status.tenant for mail, status in known.items()}, starvation)
+    stories, starts = read.by_id, read.starts
+    starved, longest_passed_over = starvation.judge()
 
     # An operator's resend is owed like the application's own mail.
     committed = application.committed | {mail for mail, story in stories.items() if story.is_copy}
@@ -178,39 +180,93 @@ def compare(
         duplicated={
             sent
             for sent, ids in copies.items()
-            if len(ids) > 1 + _risks_accepted(sent, stories[sent], terms)
+            if len(ids) > 1 and len(ids) > 1 + _risks_accepted(sent, stories[sent], terms)
         },
         regrouped={
             moved
             for moved, times in _changes_of_key(requests).items()
             if times > _risks_accepted(moved, stories[moved], terms)
         },
-        sent_though_rolled_back=copies.keys() - committed,
+        sent_though_rolled_back=copies.keys() - committed - set(application.forgotten),
         stale=find_stale(terms, starts, arrivals) if terms else None,
+        early=find_early(terms, starts) if terms else None,
         over_budget=find_over_budget(terms, starts) if terms else None,
+        starved=starved if terms else None,
+        unannounced=_find_unannounced(announcements, known, stories) if announcements else None,
         stuck=stuck,
         unexplained={
-            closed
-            for closed in known.keys() - stuck
-            if closed not in committed
-            or not _is_explained(known[closed], stories[closed], copies.get(closed, []))
-            or (terms and _is_withdrawn_unasked(known[closed], terms))
+            mail
+            for mail, status in known.items()
+            if mail not in stuck
+            and (
+                mail not in committed
+                or not _is_explained(status, stories[mail], copies.get(mail, []))
+                or (terms and _is_withdrawn_unasked(status, terms))
+            )
         },
     )
+    doubted = [status for mail, status in known.items() if stories[mail].doubted_at_provider]
+    bad = terms.bad_neighbours if terms else ()
     return Verdict(
         committed=len(committed),
         # A key that was rolled back and then used again has one ID, and is owed its mail.
         rolled_back=len(application.rolled_back - committed),
-        accepted_by_provider=sum(map(len, copies.values())),
+        accepted_by_provider=len(ledger),
         states=Counter(status.state for status in known.values()),
         reasons=Counter(status.reason for status in known.values() if status.reason),
         in_doubt=sum(status.in_doubt for status in known.values()),
         paths=Counter(story.first_path for story in stories.values() if story.first_path),
+        doubt=_count_doubt((one for one in doubted if one.tenant not in bad), stories, copies),
+        doubt_of_bad_neighbours=_count_doubt(
+            (one for one in doubted if one.tenant in bad), stories, copies
+        ),
+        longest_passed_over=longest_passed_over,
         faults=faults,
     )
 
 
-def _risks_accepted(mail: str, story: _Story, terms: Terms | None) -> int:
+def _count_doubt(
+    doubted: Iterable[Status], stories: Mapping[str, Story], sent: Collection[str]
+) -> dict[str, Counter[str]]:
+    counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for status in doubted:
+        story = stories[status.id]
+        end = _end_of_doubt(status, story)
+        counts[story.doubted_at_provider or ""].update(
+            ["arose", end, *(["left_but_sent"] if end == "left" and status.id in sent else [])]
+        )
+    return dict(sorted(counts.items()))
+
+
+def _end_of_doubt(status: Status, story: Story) -> str:
+    """The kind of proof, `repeat`, `withdrawn`, or `left` for a person."""
+    if status.state == "accepted" and status.reason is None:
+        return story.proof or "repeat"
+    if status.state in ("cancelled", "expired"):
+        return "withdrawn"
+    # A repeat can also show that the provider never took the mail.
+    return "left" if status.in_doubt or status.reason == "marked_sent" else "repeat"
+
+
+def _find_unannounced(
+    announcements: Announcements, known: Mapping[str, Status], stories: Mapping[str, Story]
+) -> set[str]:
+    taken, since, until = announcements
+
+    def lacks_an_event(status: Status, story: Story) -> bool:
+        owed = [
+            announcement(status.id, "message.closed", state)
+            for state, stamp in story.closings
+            if stamp >= since
+        ]
+        if story.reported_at is not None and since <= story.reported_at <= until:
+            owed.append(announcement(status.id, "delivery.reported", status.delivery))
+        return any(taken.get(one, 0) < owed.count(one) for one in owed)
+
+    return {mail for mail, status in known.items() if lacks_an_event(status, stories[mail])}
+
+
+def _risks_accepted(mail: str, story: Story, terms: Terms | None) -> int:
     if terms:
         return min(story.risks_accepted, terms.risks_accepted.get(mail, 0))
     return story.risks_accepted
@@ -250,17 +306,29 @@ def _is_withdrawn_unasked(status: Status, terms: Terms) -> bool:
             return False
 
 
-def _is_explained(status: Status, story: _Story, provider_ids: list[str]) -> bool:
+def _is_explained(status: Status, story: Story, provider_ids: list[str]) -> bool:
     if not story.enqueued or story.ending != (status.state, status.reason, status.in_doubt):
         return False
-    attempted = story.first_path is not None
+    attempted = story.first_path is not None or story.is_restored
     if status.state == "accepted":
         return attempted and status.provider_message_id in provider_ids
     # Mail that the provider has may end otherwise only by admitting the doubt.
     return not provider_ids or (attempted and status.in_doubt)
 
 
+def _copies(provider: Provider | SandboxProvider) -> Sequence[Copy]:
+    return provider.copies() if isinstance(provider, SandboxProvider) else provider.ledger()
+
+
 def _rows(connection: psycopg.Connection, query: str) -> Iterator[tuple[Any, ...]]:
-    with connection.cursor(name=query) as cursor:
-        cursor.itersize = _ROWS_PER_FETCH
-        yield from cursor.execute((Path(__file__).parent / "sql" / f"{query}.sql").read_bytes())
+    """Postgres works on the next rows while the caller reads these."""
+    with connection.cursor(name=query) as cursor, ThreadPoolExecutor(1) as beside:
+        rows = cursor.execute(_sql(query)).fetchmany(_ROWS_PER_FETCH)
+        while rows:
+            coming = beside.submit(cursor.fetchmany, _ROWS_PER_FETCH)
+            yield from rows
+            rows = coming.result()
+
+
+def _sql(name: str) -> bytes:
+    return (Path(__file__).parent / "sql" / f"{name}.sql").read_bytes()

@@ -103,7 +103,7 @@ class Installation:
         """The file appears whole, and only its owner can read the password in it."""
         draft = path.with_name(f".{path.name}.{os.getpid()}")
         draft.touch(mode=0o600)
-        draft.write_text(_as_toml(self.settings), encoding="utf-8")
+        draft.write_text(as_toml(self.settings), encoding="utf-8")
         draft.replace(path)
 
     def environment(self, **changes: object) -> dict[str, str]:
@@ -150,9 +150,9 @@ class Installation:
         return RunningServer(server, f"http://{LOOPBACK}:{port}")
 
 
-def _as_toml(table: Mapping[str, Any], path: str = "") -> str:
+def as_toml(table: Mapping[str, Any], path: str = "") -> str:
     # JSON's strings, numbers, booleans and lists are also TOML's.
     lines = [f"{k} = {json.dumps(v)}\n" for k, v in table.items() if not isinstance(v, Mapping)]
     heading = f"\n[{path.rstrip('.')}]\n" if path and lines else ""
-    tables = [_as_toml(v, f"{path}{k}.") for k, v in table.items() if isinstance(v, Mapping)]
+    tables = [as_toml(v, f"{path}{k}.") for k, v in table.items() if isinstance(v, Mapping)]
     return "".join([heading, *lines, *tables])

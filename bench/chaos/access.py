@@ -8,8 +8,13 @@ import time
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from sendonce.outbox.access import verify_access_check
+from sendonce.outbox.access import InvalidSignature, verify_access_check
 from sendonce.sandbox.stack.processes import LOOPBACK, free_port
+
+from .tenants import DAWDLER
+
+# Its first check takes longer than a worker waits, and the later ones only just less.
+_DAWDLING_SECONDS = (1.5, 0.6)
 
 
 class AccessEndpoint(ThreadingHTTPServer):
@@ -21,7 +26,13 @@ class AccessEndpoint(ThreadingHTTPServer):
         self.url = f"http://{LOOPBACK}:{self.server_port}/"
         self.revoked_at: dict[str, float] = {}
         self.denied_at: dict[str, float] = {}
+        self._dawdled: set[str] = set()
         self._lock = threading.Lock()
+
+    def dawdle(self, mail: str) -> None:
+        is_repeat = mail in self._dawdled
+        self._dawdled.add(mail)
+        time.sleep(_DAWDLING_SECONDS[is_repeat])
 
     def revoke(self, mail: str) -> None:
         with self._lock:
@@ -48,9 +59,19 @@ class _Handler(BaseHTTPRequestHandler):
         length = int(self.headers["Content-Length"])
         if len(body := self.rfile.read(length)) < length:
             return
-        check = verify_access_check(body, dict(self.headers), self.server.secret)
-        answer = json.dumps({"allow": self.server.allows(str(check.notification_id))}).encode()
-        self.send_response(200)
+        try:
+            check = verify_access_check(body, dict(self.headers), self.server.secret)
+        except InvalidSignature:
+            # As from a worker whose clock is wrong.
+            return self._answer(401, {})
+        mail = str(check.notification_id)
+        if check.tenant == DAWDLER:
+            self.server.dawdle(mail)
+        self._answer(200, {"allow": self.server.allows(mail)})
+
+    def _answer(self, status: int, document: dict[str, bool]) -> None:
+        answer = json.dumps(document).encode()
+        self.send_response(status)
         self.send_header("Content-Length", str(len(answer)))
         self.end_headers()
         self.wfile.write(answer)

@@ -10,7 +10,9 @@ from sendonce.outbox import Email, Notification, cancel
 from sendonce.sandbox.provider.faults import Fault
 
 from .load import Load
-from .stage import QUERIES, SLOW_POLICY, Stage
+from .queries import QUERIES
+from .stage import Stage
+from .tenants import DOUBTFUL, SLOW_POLICY
 
 _MEMBERS = 6
 _SECONDS_BETWEEN_BATCHES = 1.5
@@ -34,6 +36,8 @@ class DoubtfulBatches:
         self._to_withdraw: dict[str, tuple[str, str]] = {}
 
     def step(self) -> None:
+        if self._stage.upgraded_at is None:
+            return  # The first release has no batches.
         with self._stage.connect() as connection:
             in_doubt = connection.execute(QUERIES["in_doubt"], [[*self._to_withdraw]])
             for (mail,) in in_doubt.fetchall():
@@ -49,17 +53,18 @@ class DoubtfulBatches:
         batch = [_member(f"doubt-{number}-{seat}", number, send_at) for seat in range(_MEMBERS)]
         odd = self._load.transact(connection, batch)[0]
         for fault in faults:
-            self._stage.resend.inject(fault, key=odd)
-        self._stage.aimed_faults[odd] = faults
+            self._stage.providers.resend.inject(fault, key=odd)
         if fate != "invalid":
             self._to_withdraw[odd] = fate, batch[0].key
 
     def _withdraw(self, connection: psycopg.Connection, mail: str) -> None:
         fate, key = self._to_withdraw[mail]
-        if fate == "cancelled":
-            cancel(connection, key=key)
-        else:
-            connection.execute(QUERIES["erase"], [[mail]])
+        with connection.transaction():
+            if fate == "cancelled":
+                cancel(connection, key=key, tenant=DOUBTFUL)
+            else:
+                connection.execute(QUERIES["erase"], [[mail]])
+            connection.execute(QUERIES["add_order_changes"], [[mail]])
         self._load.cancelled_at[mail] = time.time()
         del self._to_withdraw[mail]
 
@@ -72,4 +77,4 @@ def _member(key: str, story: int, send_at: datetime) -> Notification:
         subject="Our new terms",
         text="Please read them.",
     )
-    return Notification(key=key, email=email, policy=SLOW_POLICY, send_at=send_at)
+    return Notification(key=key, tenant=DOUBTFUL, email=email, policy=SLOW_POLICY, send_at=send_at)

@@ -1,26 +1,42 @@
-"""The application: it enqueues, rolls back, repeats, cancels and revokes, and notes it all."""
+"""The application: it enqueues, rolls back, repeats and changes its mind, and notes it all."""
 
 import heapq
-import itertools
 import time
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
 
 import psycopg
 from pydantic import SecretStr
+from pydantic_core import to_json
 
 from sendonce.operations.dead_letters import Selection
 from sendonce.operations.decision import Decision
 from sendonce.operations.replay import decide
-from sendonce.outbox import Attachment, Email, Notification, cancel, enqueue_many
+from sendonce.outbox import Notification, cancel, enqueue_many, reschedule
 from sendonce.sandbox.checker import Application
+from sendonce.sandbox.timing import Schedule
 from sendonce.store.connection import connect
 
+from .neighbours import Neighbours
+from .orders import Orders
 from .plan import Plan
-from .stage import LIMITED, QUERIES, TENANTS, Stage
+from .queries import QUERIES
+from .stage import Stage
+from .tenants import BAD_NEIGHBOURS, SLOW_POLICY
 
-_LARGEST_BATCH = 500
-# After the planned mail, this much a second goes on, so that late faults have mail to meet.
-_TRICKLE = 40
+_LARGEST_BATCH = 2000
+# After the planned mail, this part of its pace goes on, so that late faults have mail to meet.
+_TRICKLE = 0.25
+_LEAST_TRICKLE = 100
+# The application notes a commit at most this long after the database has made it.
+_SECONDS_TO_NOTE = 1
+
+
+class _Change(NamedTuple):
+    due_at: float
+    mail: str
+    notification: Notification
 
 
 class Load:
@@ -28,113 +44,158 @@ class Load:
         self.committed_at: dict[str, float] = {}
         self.expires_at: dict[str, float] = {}
         self.cancelled_at: dict[str, float] = {}
+        self.schedules: dict[str, Schedule] = {}
         self.replayed = 0
         self._plan = plan
         self._stage = stage
         self._dice = plan.dice("load")
-        self._numbers = itertools.count()
+        self._orders = Orders(plan, stage.files)
+        self._neighbours: Neighbours | None = None
         self._began = time.monotonic()
-        self._tried: set[str] = set()
+        self._unanswered: set[str] = set()
         self._unconfirmed: list[Notification] = []
-        self._withdrawals: list[tuple[float, str, Notification]] = []
+        self._changes: list[_Change] = []
         self._connection: psycopg.Connection | None = None
-        self._digests = {
-            tenant: stage.files.put(b"terms " * 300, tenant=tenant)
-            for tenant in [*TENANTS, LIMITED]
-        }
 
     def step(self) -> None:
         if self._connection is None or self._connection.closed:
             self._connection = self._stage.connect()
-        self._withdraw(self._connection)
+        while self._changes and self._changes[0].due_at < time.time():
+            self._change(self._connection, *self._changes[0][1:])
+            heapq.heappop(self._changes)
         if self._dice.random() < 0.2:
-            self.transact(self._connection, self._new_mail(5), commit=False)
+            self.transact(self._connection, self._orders.new_mail(5, self._is_released), False)
         # A batch whose commit went unanswered is repeated, as a real application would.
-        batch = self._unconfirmed = self._unconfirmed or self._new_mail(self._owed())
+        batch = self._unconfirmed = self._unconfirmed or self._new_mail()
         if not batch:
             return
         ids = self.transact(self._connection, batch)
         self._unconfirmed = []
-        now = time.time()
         for mail, notification in zip(ids, batch, strict=True):
-            self.committed_at[mail] = now
-            if self._dice.random() < (0.3 if notification.access or notification.send_at else 0.01):
-                heapq.heappush(self._withdrawals, (now + self._dice.random(), mail, notification))
+            if self._dice.random() < _chance_of_a_change(notification):
+                due_at = time.time() + self._dice.random()
+                heapq.heappush(self._changes, _Change(due_at, mail, notification))
         if self._dice.random() < 0.2:
             self.transact(self._connection, batch[:5])
 
     def replay(self) -> None:
         """This accepts no risk of a duplicate, so the checker excuses none."""
-        with connect(SecretStr(self._stage.installation.database_url)) as connection:
-            tally = decide(connection, "replay", Selection(), Decision("chaos", "try again"))
-        self.replayed += tally.done
+        if self._is_released:
+            return
+        # Older dead letters have had their chance: those that are left are in doubt.
+        since = datetime.now(UTC) - timedelta(minutes=1)
+        with connect(SecretStr(self._stage.database_url)) as connection:
+            for policy in ("default", SLOW_POLICY):
+                selection = Selection(policy=policy, since=since)
+                tally = decide(connection, "replay", selection, Decision("chaos", "try again"))
+                self.replayed += tally.done
 
     def close(self) -> None:
         if self._connection:
             self._connection.close()
 
-    def application(self) -> Application:
-        with self._stage.connect() as connection:
-            committed = {mail for (mail,) in connection.execute(QUERIES["orders"])}
-        # A commit that Postgres confirmed is owed its mail, even if a crash then forgot it.
-        committed |= self.committed_at.keys()
-        return Application(committed, self._tried - committed)
-
-    def _owed(self) -> int:
-        elapsed, plan = time.monotonic() - self._began, self._plan
-        due = plan.pace * min(elapsed, plan.seconds) + _TRICKLE * max(0, elapsed - plan.seconds)
-        return min(_LARGEST_BATCH, int(due) - len(self.committed_at))
-
     def transact(
         self, connection: psycopg.Connection, batch: list[Notification], commit: bool = True
     ) -> list[str]:
         with connection.transaction(force_rollback=not commit):
-            ids = [str(receipt.id) for receipt in enqueue_many(connection, batch)]
-            connection.execute(QUERIES["add_orders"], [ids])
-            self._tried.update(ids)
-            for mail, notification in zip(ids, batch, strict=True):
-                if notification.expires_at:
-                    self.expires_at[mail] = notification.expires_at.timestamp()
+            ids = self._enqueue(connection, batch)
+        if commit:
+            self._confirm(ids)
         return ids
 
-    def _withdraw(self, connection: psycopg.Connection) -> None:
-        while self._withdrawals and self._withdrawals[0][0] < time.time():
-            _, mail, notification = self._withdrawals[0]
-            if notification.access:
-                self._stage.access.revoke(mail)
+    def application(self, losses: Sequence[tuple[float, float]]) -> Application:
+        """Call it at the end. `losses` are the spans whose commits a failover may have lost.
+
+        A commit that Postgres confirmed counts, even if a crash then forgot it. It is void only if
+        it lies in such a span and the application's own row of that transaction is gone.
+        """
+        with self._stage.connect() as connection:
+            connection.execute("SET statement_timeout = 0")
+            orders = {mail for (mail,) in connection.execute(QUERIES["orders"])}
+            changes = {mail for (mail,) in connection.execute(QUERIES["order_changes"])}
+        for mail in void_commits(self.cancelled_at, changes, losses):
+            del self.cancelled_at[mail]
+        moved_at = {mail: one.asked_at for mail, one in self.schedules.items() if one.asked_at}
+        for mail in void_commits(moved_at, changes, losses):
+            del self.schedules[mail]
+        forgotten = void_commits(self.committed_at, orders, losses)
+        committed = orders | (self.committed_at.keys() - forgotten)
+        return Application(committed, self._unanswered - committed - forgotten, forgotten)
+
+    @property
+    def _is_released(self) -> bool:
+        """Whether the first release still runs."""
+        return self._stage.upgraded_at is None
+
+    def _new_mail(self) -> list[Notification]:
+        elapsed, plan = time.monotonic() - self._began, self._plan
+        trickle = max(_LEAST_TRICKLE, _TRICKLE * plan.pace) * max(0, elapsed - plan.seconds)
+        owed = int(plan.pace * min(elapsed, plan.seconds) + trickle) - len(self.committed_at)
+        mail = self._orders.new_mail(min(_LARGEST_BATCH, owed), self._is_released)
+        if self._is_released:
+            return mail  # One bad mail could stop the first release.
+        self._neighbours = self._neighbours or Neighbours(self._stage.files, self._stage.providers)
+        return mail + self._neighbours.new_mail()
+
+    def _enqueue(self, connection: psycopg.Connection, batch: list[Notification]) -> list[str]:
+        if self._is_released:
+            document = to_json(batch, exclude_none=True).decode()
+            ids = [one for (one,) in connection.execute(QUERIES["enqueue_as_released"], [document])]
+        else:
+            ids = [str(receipt.id) for receipt in enqueue_many(connection, batch)]
+        connection.execute(QUERIES["add_orders"], [f"{{{','.join(ids)}}}"])
+        self._unanswered.update(ids)
+        for mail, notification in zip(ids, batch, strict=True):
+            if notification.expires_at:
+                self.expires_at[mail] = notification.expires_at.timestamp()
+            if notification.send_at:
+                self.schedules.setdefault(mail, Schedule(0, notification.send_at.timestamp()))
+        return ids
+
+    def _confirm(self, ids: list[str]) -> None:
+        now = time.time()
+        for mail in ids:
+            self.committed_at.setdefault(mail, now)
+        self._unanswered.difference_update(ids)
+
+    def _change(self, connection: psycopg.Connection, mail: str, old: Notification) -> None:
+        """Which change it is follows from the mail, so that a repeat makes the same one."""
+        if old.access:
+            self._stage.access.revoke(mail)
+            return
+        is_moved = old.send_at and mail[0] < "8" and not (old.replace_key or self._is_released)
+        send_at, successors = datetime.now(UTC) + timedelta(seconds=2), []
+        with connection.transaction():
+            if old.replace_key:
+                successor = old.model_copy(update={"key": f"{old.key}:new"})
+                successors = self._enqueue(connection, [successor])
+            elif is_moved:
+                reschedule(connection, key=old.key, tenant=old.tenant, send_at=send_at)
+            elif self._is_released:
+                connection.execute(QUERIES["cancel_as_released"], [old.key, old.tenant])
             else:
-                cancel(connection, key=notification.key, tenant=notification.tenant)
-                self.cancelled_at[mail] = time.time()
-            heapq.heappop(self._withdrawals)
+                cancel(connection, key=old.key, tenant=old.tenant)
+            connection.execute(QUERIES["add_order_changes"], [[mail]])
+        self._confirm(successors)
+        if is_moved:
+            self.schedules[mail] = Schedule(time.time(), send_at.timestamp())
+        else:
+            self.cancelled_at[mail] = time.time()
 
-    def _new_mail(self, count: int) -> list[Notification]:
-        tenants = self._dice.choices(list(TENANTS), list(TENANTS.values()), k=max(0, count))
-        in_burst = (time.monotonic() - self._began) % 10 < 1
-        return [
-            self._notification(LIMITED if in_burst and self._dice.random() < 0.2 else tenant)
-            for tenant in tenants
-        ]
 
-    def _notification(self, tenant: str) -> Notification:
-        number, dice, now = next(self._numbers), self._dice, datetime.now(UTC)
-        attachments = []
-        if dice.random() < 0.02:
-            attachments.append(Attachment(filename="receipt.txt", content=b"paid " * 100))
-        if dice.random() < 0.01:
-            attachments.append(Attachment(filename="terms.txt", digest=self._digests[tenant]))
-        terms = {}
-        if dice.random() < 0.02:
-            terms["access"] = {"user": number}
-        if dice.random() < 0.04:
-            terms["expires_at"] = now + timedelta(seconds=dice.uniform(0.05, 4))
-        elif dice.random() < (0.5 if terms else 0.02):
-            # Due at about the time when it may be withdrawn, so that the two race.
-            terms["send_at"] = now + timedelta(seconds=dice.random())
-        email = Email(
-            sender="orders@shop.example",
-            to=[f"customer{number}@mail.example"],
-            subject="Your receipt",
-            text="Thank you.",
-            attachments=attachments,
-        )
-        return Notification(key=f"order:{number}", tenant=tenant, email=email, **terms)
+def void_commits(
+    committed_at: Mapping[str, float], kept: set[str], losses: Sequence[tuple[float, float]]
+) -> set[str]:
+    return {
+        mail
+        for mail in committed_at.keys() - kept
+        if any(began <= committed_at[mail] <= ended + _SECONDS_TO_NOTE for began, ended in losses)
+    }
+
+
+def _chance_of_a_change(notification: Notification) -> float:
+    if notification.tenant in BAD_NEIGHBOURS:
+        return 0
+    if notification.replace_key:
+        return 0.5
+    return 0.3 if notification.access or notification.send_at else 0.003

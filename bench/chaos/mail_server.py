@@ -3,28 +3,31 @@
 import asyncio
 import logging
 import ssl
-import threading
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from sendonce.sandbox.provider.client import SandboxProvider
 from sendonce.sandbox.smtp.certificate import make_certificate
 from sendonce.sandbox.smtp.faults import FAULTS, Injection
 from sendonce.sandbox.smtp.server import PASSWORD, USER, Accepted, Server
 from sendonce.sandbox.stack.processes import LOOPBACK, free_port
+
+from .server_thread import ServerThread
 
 # asyncio warns at the end of every TLS connection that the server reads as a stream.
 logging.getLogger("asyncio").setLevel(logging.ERROR)
 
 
 @dataclass
-class WatchedInjection(Injection):
-    struck_at: float | None = None
+class _WatchedInjection(Injection):
+    on_strike: Callable[[], None] = lambda: None
 
     def strikes(self, stage: str, recipients: list[str]) -> bool:
         if struck := super().strikes(stage, recipients):
-            self.struck_at = time.time()
+            self.on_strike()
         return struck
 
 
@@ -35,38 +38,56 @@ class MailServer:
         tls.load_cert_chain(certificate, key)
         self._server = Server(0.01, tls)
         self._port = free_port()
-        self._loop = asyncio.new_event_loop()
+        self._thread = ServerThread()
+        self._struck_at: dict[str, float] = {}
         url = f"smtp://{USER}:{PASSWORD}@{LOOPBACK}:{self._port}"
         self.settings = {"kind": "smtp", "url": url, "tls_ca_file": str(certificate)}
 
     def __enter__(self) -> Self:
-        opening = asyncio.start_server(self._server.serve, LOOPBACK, self._port)
-        self._listener = self._loop.run_until_complete(opening)
-        threading.Thread(target=self._loop.run_forever, daemon=True).start()
+        self._listener = self._thread.run(
+            asyncio.start_server(self._server.serve, LOOPBACK, self._port)
+        )
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.clear_faults()
-        self._loop.call_soon_threadsafe(self._server.drop_connections)
-        self._loop.call_soon_threadsafe(self._listener.close)
+        self._thread.call(self._listener.close)
+        self._thread.call(self._server.clear_faults)
+        self._thread.call(self._server.drop_connections)
+        self._thread.close()
 
     def ledger(self) -> list[Accepted]:
         return list(self._server.ledger)
 
-    def inject(self, fault: str) -> WatchedInjection:
-        injection = WatchedInjection(fault)
-        self._server.injections.append(injection)
-        return injection
+    def accepted_count(self) -> int:
+        return len(self._server.ledger)
 
-    def has_recovered_from(self, injection: WatchedInjection) -> bool:
-        ledger, struck_at = self._server.ledger, injection.struck_at
-        return bool(struck_at and ledger and ledger[-1].at > struck_at)
+    def inject(
+        self,
+        fault: str,
+        times: int | None = 1,
+        recipient: str | None = None,
+        name: str | None = None,
+    ) -> None:
+        def note_strike() -> None:
+            if name:
+                self._struck_at[name] = time.time()
+
+        self._server.injections.append(
+            _WatchedInjection(fault, times, recipient, on_strike=note_strike)
+        )
+
+    def strikes(self) -> dict[str, float]:
+        """When each fault that was injected with a `name` last met a command."""
+        return dict(self._struck_at)
+
+    def report_to(self, provider: SandboxProvider) -> None:
+        self._server.service_url = provider.url
 
     def prompt_waiting_faults(self) -> None:
         """Only a new connection meets a greeting or a login."""
         stages = {FAULTS[one.fault][0] for one in self._server.injections if one.times}
         if stages & {"greeting", "login"}:
-            self._loop.call_soon_threadsafe(self._server.drop_connections)
+            self._thread.call(self._server.drop_connections)
 
     def clear_faults(self) -> None:
-        self._loop.call_soon_threadsafe(self._server.clear_faults)
+        self._thread.call(self._server.clear_faults)

@@ -11,7 +11,7 @@ import orjson
 from ..smtp.certificate import make_certificate
 from ..stack.processes import LOOPBACK, Process, free_port, python_module
 from ..stack.scratch import ScratchDirectory
-from .ledger import Accepted, LoggedRequest
+from .ledger import Accepted, Copy, LoggedRequest
 from .options import DEFAULT_API_KEYS, Kind
 
 __all__ = ["Accepted", "LoggedRequest", "SandboxProvider"]
@@ -85,6 +85,10 @@ class SandboxProvider:
     def ledger(self, bodies: bool = False) -> list[Accepted]:
         return [Accepted(**row) for row in self._get("ledger", bodies=bodies)]
 
+    def copies(self) -> list[Copy]:
+        """The ledger in short, at a fraction of its time and memory."""
+        return list(map(Copy._make, self._get("copies")))
+
     def requests(self) -> list[LoggedRequest]:
         return [LoggedRequest(**row) for row in self._get("requests")]
 
@@ -127,6 +131,7 @@ class SandboxProvider:
         probability: float = 1.0,
         retry_after: float | str | None = None,
         seed: int = 0,
+        name: str | None = None,
     ) -> None:
         """Spoil the next `times` matching requests, or with None all of them until cleared."""
         self._post(
@@ -139,7 +144,12 @@ class SandboxProvider:
             probability=probability,
             retry_after=None if retry_after is None else str(retry_after),
             seed=seed,
+            name=name,
         )
+
+    def strikes(self) -> dict[str, float]:
+        """When each fault that was injected with a `name` last met a request."""
+        return self._get("strikes")
 
     def release(self) -> None:
         """End the hangs: an accepted mail gets its reply, and any other a cut connection."""

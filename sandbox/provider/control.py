@@ -34,6 +34,10 @@ class Control:
                 document = (
                     ledger.with_bodies() if query.get("bodies") == "true" else ledger.accepted
                 )
+            case "copies":
+                document = [(row.id, row.notification_id, row.at) for row in ledger.accepted]
+            case "strikes":
+                document = account.injections.struck_at
             case "requests":
                 document = ledger.requests
             case "counts":

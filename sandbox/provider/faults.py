@@ -1,6 +1,7 @@
 """Faults on demand. A request meets the oldest one that matches it."""
 
 import random
+import time
 from enum import StrEnum
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -55,6 +56,7 @@ class Injection(BaseModel):
     probability: float = Field(default=1, ge=0, le=1)
     seed: int = 0
     retry_after: str | None = Field(default=None, pattern=r"^[ -~]*$")  # Sent as it stands.
+    name: str | None = None  # Under which its strikes are reported.
 
     def matches(self, mail: Mail, key: str | None) -> bool:
         if self.recipient and self.recipient.lower() not in map(str.lower, mail.recipients):
@@ -71,6 +73,7 @@ class Injection(BaseModel):
 
 class Injections:
     def __init__(self) -> None:
+        self.struck_at: dict[str, float] = {}  # When each that has a name last met a request.
         self._waiting: list[tuple[Injection, random.Random]] = []
 
     def add(self, injection: Injection) -> None:
@@ -83,6 +86,8 @@ class Injections:
         for position, (injection, dice) in enumerate(self._waiting):
             is_met = any(injection.matches(mail, key) for mail in mails)
             if is_met and dice.random() < injection.probability:
+                if injection.name:
+                    self.struck_at[injection.name] = time.time()
                 if injection.times is not None:
                     injection.times -= 1
                     if injection.times == 0:

@@ -4,7 +4,7 @@ from collections import OrderedDict, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from .invitation import with_calendar
 
@@ -26,6 +26,14 @@ class Accepted:
     @property
     def arrival(self) -> datetime:
         return datetime.fromtimestamp(self.at, UTC)
+
+
+class Copy(NamedTuple):
+    """As much of a row as the checker needs."""
+
+    id: str
+    notification_id: str | None
+    at: float
 
 
 @dataclass(slots=True)
@@ -54,17 +62,13 @@ class Ledger:
         self._body_bytes += len(body)
         while self._body_bytes > max_body_bytes:
             self._body_bytes -= len(self._bodies.popitem(last=False)[1])
+        # Not before the first lookup, so that sending alone is quick.
+        if self._indexed:
+            self._index()
 
     def positions(self, by: Literal["id", "recipient", "tag_value"], value: str) -> list[int]:
-        """Places in `accepted`, oldest first. The index grows here, so that sending is quick."""
-        for position in range(self._indexed, len(self.accepted)):
-            row = self.accepted[position]
-            self._positions["id", row.id].append(position)
-            for recipient in set(map(str.lower, row.recipients)):
-                self._positions["recipient", recipient].append(position)
-            for tag_value in set(row.tags.values()):
-                self._positions["tag_value", tag_value].append(position)
-        self._indexed = len(self.accepted)
+        """Places in `accepted`, oldest first."""
+        self._index()
         return self._positions.get((by, value.lower() if by == "recipient" else value), [])
 
     def find(self, mail_id: str) -> Accepted | None:
@@ -74,6 +78,16 @@ class Ledger:
 
     def with_bodies(self) -> list[Accepted]:
         return [self._with_body(row) for row in self.accepted]
+
+    def _index(self) -> None:
+        for position in range(self._indexed, len(self.accepted)):
+            row = self.accepted[position]
+            self._positions["id", row.id].append(position)
+            for recipient in set(map(str.lower, row.recipients)):
+                self._positions["recipient", recipient].append(position)
+            for tag_value in set(row.tags.values()):
+                self._positions["tag_value", tag_value].append(position)
+        self._indexed = len(self.accepted)
 
     def _with_body(self, row: Accepted) -> Accepted:
         body = self._bodies.get(row.id)

@@ -49,6 +49,7 @@ class Options(BaseModel):
     max_body_bytes: int = Field(default=64_000_000, ge=0)  # Total of the full bodies kept.
     webhook_url: str | None = Field(default=None, pattern="^https?://")  # None sends no events.
     webhook_secret: str = DEFAULT_WEBHOOK_SECRET
+    webhook_senders: list[str] = []  # If any are named, only mail from these has events.
     webhook_delay: float = Field(default=0, ge=0)  # Seconds.
     hold_webhooks: bool = False  # Keep events until they are released.
     event_queue: bool = False  # SES's events go to its SQS queue, not to `webhook_url`.

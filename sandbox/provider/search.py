@@ -17,7 +17,7 @@ class Search:
 
     def __init__(self, ledger: Ledger, delay: float) -> None:
         self._ledger = ledger
-        self._count = bisect_right(ledger.accepted, time.time() - delay, key=_ARRIVAL)
+        self.count = bisect_right(ledger.accepted, time.time() - delay, key=_ARRIVAL)
 
     def rows(
         self,
@@ -28,15 +28,19 @@ class Search:
         """Oldest first."""
         accepted = self._ledger.accepted
         start = bisect_left(accepted, since, key=_ARRIVAL)
-        end = min(self._count, bisect_right(accepted, until, key=_ARRIVAL))
+        end = min(self.count, bisect_right(accepted, until, key=_ARRIVAL))
         if having is None:
             return accepted[start:end]
         return [accepted[one] for one in self._ledger.positions(*having) if start <= one < end]
 
+    def between(self, start: int, end: int) -> Sequence[Accepted]:
+        """That slice of `rows()`."""
+        return self._ledger.accepted[start : min(end, self.count)]
+
     def position(self, mail_id: str) -> int | None:
         """Its place in `rows()`."""
         found = self._ledger.positions("id", mail_id)
-        return found[0] if found and found[0] < self._count else None
+        return found[0] if found and found[0] < self.count else None
 
     def with_body(self, mail_id: str) -> Accepted | None:
         return None if self.position(mail_id) is None else self._ledger.find(mail_id)

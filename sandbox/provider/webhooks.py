@@ -39,6 +39,8 @@ class Webhooks:
     def tell_of(self, mail: Accepted, options: Options) -> None:
         if options.webhook_url is None and not options.event_queue:
             return
+        if options.webhook_senders and mail.sender not in options.webhook_senders:
+            return
         events = list(self._service.events(mail, options))
         if options.hold_webhooks:
             self._held += events

@@ -1,2 +1,2 @@
-SELECT id::text, state, reason, in_doubt, provider_message_id, tenant
+SELECT id::text, state, reason, in_doubt, provider_message_id, tenant, delivery::text
 FROM sendonce.status

@@ -1,12 +1,26 @@
+from collections import Counter
+from datetime import UTC, datetime
+
 import pytest
 
-from sendonce.sandbox.checker import Application, Event, Status, check, compare
+from sendonce.sandbox.checker import (
+    Announcements,
+    Application,
+    Event,
+    Status,
+    announcement,
+    check,
+    compare,
+)
 from sendonce.sandbox.provider.client import Accepted, LoggedRequest
 from sendonce.sandbox.timing import Terms
 
 ENQUEUED = ("message.accepted", {})
-STARTED = ("attempt.started", {"via": "stream"})
-RETRIED = ("attempt.started", {"via": "sweep"})
+STARTED = ("attempt.started", {"via": "stream", "provider": "main", "attempt_id": "1"})
+RETRIED = ("attempt.started", {"via": "sweep", "provider": "main", "attempt_id": "2"})
+NO_REPLY = ("attempt.finished", {"attempt_id": "1", "outcome": "unknown"})
+RESTORED = ("message.restored", {"provider": "main"})
+REPORTED = ("delivery.reported", {})
 RISK_TAKEN = ("message.replayed", {"accepted_duplicate_risk": True})
 REPLAYED = ("message.replayed", {"accepted_duplicate_risk": False})
 CLOSED = ("message.closed", {"state": "accepted", "in_doubt": False})
@@ -43,19 +57,31 @@ def judge(
     events=(ENQUEUED, STARTED, CLOSED),
     terms=None,
     requests=(),
+    forgotten="",
+    announcements=None,
 ):
     """One notification, "a", by default sent once and fully explained."""
     return compare(
-        Application(set(committed), set(rolled_back)),
+        Application(set(committed), set(rolled_back), set(forgotten)),
         [mail("a", copy) for copy in range(copies)],
         [status] if status else [],
-        [Event("a", *event) for event in events],
+        [Event("a", *event, datetime.fromtimestamp(100, UTC)) for event in events],
         terms,
         [
             LoggedRequest(at, key, "", status, notification_ids=[*members])
             for at, (key, members, status) in enumerate(requests)
         ],
+        announcements,
     )
+
+
+def told(*events, **span):
+    taken = Counter(announcement("a", *event) for event in events)
+    return {"announcements": Announcements(taken, **span)}
+
+
+def proven(proof):
+    return ("message.closed", CLOSED[1] | {"proof": proof})
 
 
 def freed(copies):
@@ -73,6 +99,13 @@ def moved_after(*requests):
 
 NO_TRACE = {"status": None, "events": []}
 SENT_AGAIN_AT_RISK = {"copies": 2, "events": [ENQUEUED, RISK_TAKEN, STARTED, CLOSED]}
+FORGOTTEN = {"committed": "", "forgotten": "a", **NO_TRACE}
+BOUNCED = {
+    "status": ACCEPTED._replace(delivery="bounced"),
+    "events": [ENQUEUED, STARTED, CLOSED, REPORTED],
+}
+CLOSED_TWICE = {"events": [*quarantined(in_doubt=False)["events"], REPLAYED, RETRIED, CLOSED]}
+TOLD_ACCEPTED = ("message.closed", "accepted")
 CASES = {
     "sent once": ({}, []),
     "rolled back": ({"committed": "", "rolled_back": "a", "copies": 0, **NO_TRACE}, []),
@@ -133,6 +166,21 @@ CASES = {
         ["regrouped"],
     ),
     "sent, but called refused": (quarantined(in_doubt=False), ["unexplained"]),
+    "lost in a failover, and never sent": (FORGOTTEN | {"copies": 0}, []),
+    "lost in a failover, and sent": (FORGOTTEN, []),
+    "lost in a failover, and sent twice": (FORGOTTEN | {"copies": 2}, ["duplicated"]),
+    "its attempt lost, then proven": ({"events": [ENQUEUED, RESTORED, proven("lookup")]}, []),
+    "announced": (told(TOLD_ACCEPTED), []),
+    "never announced": (told(), ["unannounced"]),
+    "announced as something else": (told(("message.closed", "failed")), ["unannounced"]),
+    "closed before events were on": (told(since=101), []),
+    "one of two closings announced": (CLOSED_TWICE | told(TOLD_ACCEPTED), ["unannounced"]),
+    "bounce announced": (BOUNCED | told(TOLD_ACCEPTED, ("delivery.reported", "bounced")), []),
+    "bounce not announced": (
+        BOUNCED | told(TOLD_ACCEPTED, ("delivery.reported", "sent")),
+        ["unannounced"],
+    ),
+    "bounce reported after the end": (BOUNCED | told(TOLD_ACCEPTED, until=99), []),
 }
 
 
@@ -149,6 +197,32 @@ def test_reports_states_doubt_and_the_first_path():
     verdict = judge(**quarantined(in_doubt=True))
     assert (verdict.states, verdict.in_doubt) == ({"quarantined": 1}, 1)
     assert judge(events=[ENQUEUED, STARTED, RETRIED, CLOSED]).paths == {"stream": 1}
+
+
+IN_DOUBT = [ENQUEUED, STARTED, NO_REPLY]
+
+
+@pytest.mark.parametrize(
+    ("changes", "ends"),
+    [
+        ({"events": [*IN_DOUBT, RETRIED, CLOSED]}, ["repeat"]),
+        ({"events": [*IN_DOUBT, proven("event")]}, ["event"]),
+        ({"events": [ENQUEUED, RESTORED, proven("lookup")]}, ["lookup"]),
+        (freed(copies=0), ["withdrawn"]),
+        (quarantined(in_doubt=True) | {"copies": 0}, ["left"]),
+        (quarantined(in_doubt=True), ["left", "left_but_sent"]),
+    ],
+)
+def test_counts_for_each_provider_what_became_of_doubt(changes, ends):
+    expected = {"main": dict.fromkeys(["arose", *ends], 1)}
+    verdict = judge(**changes)
+    assert (verdict.doubt, verdict.doubt_of_bad_neighbours) == (expected, {})
+    verdict = judge(**changes, terms=Terms(bad_neighbours={"default"}))
+    assert (verdict.doubt, verdict.doubt_of_bad_neighbours) == ({}, expected)
+
+
+def test_mail_that_was_never_in_doubt_counts_as_none():
+    assert judge().doubt == judge(**quarantined(in_doubt=False), copies=0).doubt == {}
 
 
 def test_finds_one_duplicate_among_200_000():

@@ -4,20 +4,20 @@ import pytest
 
 from sendonce.sandbox.checker import Application, Event, Status, compare
 from sendonce.sandbox.provider.client import LoggedRequest
-from sendonce.sandbox.timing import Terms
+from sendonce.sandbox.timing import ClockStep, Schedule, Terms
 
 
-def started(mail, at):
-    detail = {"via": "stream", "provider": "main", "attempt_id": f"at {at}"}
+def started(mail, at, via):
+    detail = {"via": via, "provider": "main", "attempt_id": f"at {at}"}
     return Event(mail, "attempt.started", detail, datetime.fromtimestamp(at, UTC))
 
 
-def faults(starts, requests=(), members="a", **terms):
+def faults(starts, requests=(), members="a", via="stream", **terms):
     return compare(
         Application(set(members), set()),
         [],
         [Status(mail, "queued", None, False, None, "acme") for mail in members],
-        [started(mail, at) for at in starts for mail in members],
+        [started(mail, at, via) for at in starts for mail in members],
         Terms(lease_seconds=3, **terms),
         [LoggedRequest(at, "key", "", notification_ids=[*members]) for at in requests],
     ).faults
@@ -58,3 +58,37 @@ def test_a_provider_counts_requests_and_a_tenant_counts_mails():
 
 def test_only_the_late_member_of_a_batch_is_stale():
     assert faults([9], [13.1], members="abc", cancelled_at={"b": 10}).stale == {"b"}
+
+
+def test_early_is_a_start_before_the_time_that_had_been_asked_for():
+    moved = {"schedules": {"a": Schedule(asked_at=10, send_at=20)}}
+    assert not faults([9.9, 20], **moved).early
+    assert faults([10.1], **moved).early == faults([19.9], **moved).early == {"a"}
+
+
+def test_a_recalled_start_is_judged_only_by_its_request():
+    terms = {"via": "recall", "cancelled_at": {"a": 10}, "tenant_limits": {"acme": 1}}
+    recalled = faults([50, 50.1], [9], **terms)
+    assert not (recalled.stale or recalled.over_budget)
+    assert faults([50], [13.1], **terms).stale == {"a"}
+
+
+def test_a_cancellation_is_judged_in_real_time_where_the_clock_is_ahead():
+    ahead = {"clock_steps": [ClockStep(100, 60), ClockStep(105, 0)]}
+    assert not faults([162], cancelled_at={"a": 103}, **ahead).stale
+    assert faults([164], cancelled_at={"a": 103}, **ahead).stale == {"a"}
+    assert faults([166], cancelled_at={"a": 165.5}, **ahead).stale == {"a"}
+
+
+def test_a_clock_that_is_behind_excuses_only_the_expiry_that_it_put_off():
+    behind = {"clock_steps": [ClockStep(100, -10), ClockStep(105, 0)]}
+    assert not faults([94], [107], expires_at={"a": 96}, **behind).stale
+    assert faults([94], [108.1], expires_at={"a": 96}, **behind).stale == {"a"}
+    assert faults([84], [101], expires_at={"a": 85}, **behind).stale == {"a"}
+
+
+def test_only_a_second_that_the_clock_showed_twice_holds_two_budgets():
+    terms = {"clock_steps": [ClockStep(100, -10), ClockStep(105, 0)], "tenant_limits": {"acme": 1}}
+    assert not faults([92.1, 92.2], **terms).over_budget
+    assert faults([92.1, 92.2, 92.3], **terms).over_budget == {"a"}
+    assert faults([98.1, 98.2], **terms).over_budget == {"a"}

@@ -1,8 +1,32 @@
 -- name: create_orders
-CREATE TABLE orders (notification_id uuid PRIMARY KEY);
+-- The application's own tables. A row commits with its enqueue, or with a later change to the mail.
+CREATE TABLE orders (notification_id uuid NOT NULL);
+CREATE TABLE order_changes (notification_id uuid NOT NULL);
 
 -- name: add_orders
-INSERT INTO orders SELECT unnest(%s::uuid[]) ON CONFLICT DO NOTHING;
+INSERT INTO orders SELECT unnest(%s::uuid[]);
+
+-- name: add_order_changes
+INSERT INTO order_changes SELECT unnest(%s::uuid[]);
+
+-- name: order_changes
+SELECT notification_id::text FROM order_changes;
+
+-- name: enqueue_as_released
+-- The statement of the first release's client, which the later schema still takes.
+SELECT id::text FROM sendonce.enqueue_many(%s::jsonb);
+
+-- name: cancel_as_released
+SELECT sendonce.cancel(%s, %s);
+
+-- name: events_are_posted
+SELECT NOT EXISTS (SELECT FROM sendonce.pending_events);
+
+-- name: status
+SELECT to_jsonb(status) FROM sendonce.status WHERE id = %s;
+
+-- name: changes
+SELECT to_jsonb(changes) FROM sendonce.changes;
 
 -- name: orders
 SELECT notification_id::text FROM orders;
@@ -40,30 +64,39 @@ SELECT id::text FROM sendonce.status WHERE id = ANY (%s::uuid[]) AND in_doubt;
 SELECT sendonce.erase_mail(%s::uuid[], false, 'chaos', 'asked to be forgotten');
 
 -- name: batches
-WITH starts AS MATERIALIZED (
-    SELECT notification_id, detail ->> 'attempt_id' AS attempt, detail ->> 'batch' AS batch
-    FROM sendonce.timeline
-    WHERE event = 'attempt.started' AND detail ? 'batch'
+-- From the stored evidence, since the timeline would write out millions of events for this.
+WITH starts AS NOT MATERIALIZED (
+    SELECT
+        ref,
+        coalesce(attempt_id, (detail ->> 'attempt_id')::uuid) AS attempt,
+        coalesce((detail ->> 'batch')::uuid, repeated_batch, attempt_id) AS batch
+    FROM sendonce.evidence
+    WHERE event = 'attempt.started' AND (is_batch OR detail ? 'batch')
 ),
-failures AS MATERIALIZED (
-    SELECT notification_id, detail ->> 'attempt_id' AS attempt, detail
-    FROM sendonce.timeline
+unusual AS MATERIALIZED (
+    SELECT ref, event, detail, detail ->> 'reason' AS reason
+    FROM sendonce.evidence
+    WHERE event IN ('attempt.finished', 'doubt.cleared', 'message.closed') AND detail IS NOT NULL
+),
+failed AS (
+    SELECT starts.*, detail, reason
+    FROM starts
+    JOIN unusual ON unusual.ref = starts.ref AND detail ->> 'attempt_id' = attempt::text
     WHERE event = 'attempt.finished' AND detail ->> 'outcome' <> 'accepted'
 ),
-failed AS (SELECT * FROM starts JOIN failures USING (notification_id, attempt)),
-events AS MATERIALIZED (
-    SELECT notification_id, event, detail ->> 'reason' AS reason
-    FROM sendonce.timeline
-    WHERE event = 'doubt.cleared' OR event = 'message.closed' AND (detail -> 'in_doubt')::boolean
-),
-members AS (SELECT * FROM events WHERE notification_id IN (SELECT notification_id FROM starts))
+members AS (
+    SELECT *
+    FROM unusual
+    WHERE (event = 'doubt.cleared' OR event = 'message.closed' AND (detail -> 'in_doubt')::boolean)
+        AND ref IN (SELECT ref FROM starts)
+)
 VALUES
     ('formed', (SELECT count(DISTINCT batch) FROM starts)),
-    ('members', (SELECT count(DISTINCT notification_id) FROM starts)),
+    ('members', (SELECT count(DISTINCT ref) FROM starts)),
     ('in_doubt', (SELECT count(DISTINCT batch) FROM failed WHERE detail ->> 'outcome' = 'unknown')),
     ('in_conflict', (
         SELECT count(DISTINCT batch) FROM failed
-        WHERE attempt <> batch AND detail ->> 'reason' = 'payload_conflict'
+        WHERE attempt <> batch AND reason = 'payload_conflict'
     )),
     ('members_freed', (SELECT count(*) FROM members WHERE event = 'doubt.cleared')),
     ('members_cancelled_in_doubt', (
@@ -71,8 +104,7 @@ VALUES
     )),
     ('members_erased_in_doubt', (SELECT count(*) FROM members WHERE reason = 'recipient_erased')),
     ('members_invalid_in_doubt', (
-        SELECT count(DISTINCT notification_id) FROM failed
-        WHERE attempt <> batch AND detail ->> 'reason' = 'invalid_message'
+        SELECT count(DISTINCT ref) FROM failed WHERE attempt <> batch AND reason = 'invalid_message'
     ));
 
 -- name: is_settled
@@ -82,3 +114,10 @@ SELECT NOT EXISTS (SELECT FROM sendonce.status WHERE state IN ('queued', 'attemp
 -- Lookups that a worker took to its death would otherwise wait ten minutes for the next one.
 UPDATE sendonce.searches SET lookup_at = ends_at
 WHERE lookup_at > ends_at AND ends_at < now() - interval '15 seconds';
+
+-- name: copy_status
+COPY (SELECT * FROM sendonce.status) TO STDOUT (FORMAT csv, HEADER);
+
+-- name: copy_history
+COPY (SELECT notification_id, sequence, at, event, detail FROM sendonce.history)
+TO STDOUT (FORMAT csv, HEADER);

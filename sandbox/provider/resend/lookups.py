@@ -17,18 +17,18 @@ def page(call: Call, search: Search) -> Reply:
     size = query.get("limit", "20")
     require(size.isdecimal() and 1 <= int(size) <= 100, invalid("`limit` is from 1 to 100."))
     require(not ("after" in query and "before" in query), invalid("Give `after` or `before`."))
-    limit, rows = int(size), search.rows()
+    limit = int(size)
     cursor = query.get("after", query.get("before"))
-    position = len(rows) if cursor is None else search.position(cursor)
+    position = search.count if cursor is None else search.position(cursor)
     if position is None:
         return invalid("The cursor is not the ID of an email.")
     if "before" in query:
         start, end = position + 1, position + 1 + limit
-        has_more = end < len(rows)
+        has_more = end < search.count
     else:
         start, end = max(0, position - limit), position
         has_more = start > 0
-    data = [_summary(row, call.options) for row in reversed(rows[start:end])]
+    data = [_summary(row, call.options) for row in reversed(search.between(start, end))]
     return success({"object": "list", "has_more": has_more, "data": data})
 
 
