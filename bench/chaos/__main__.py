@@ -1,13 +1,27 @@
 """Breaks the real stack under load, heals it, and counts what became of the mail."""
 
 import argparse
+import fnmatch
+import os
 import sys
 import time
 from pathlib import Path
 
 from .campaign import run_campaign
-from .plan import Plan
+from .plan import KINDS, Plan
 from .report import show
+from .workers import find_libfaketime
+
+
+def _impossible_here() -> list[str]:
+    kinds = []
+    if sys.platform != "linux" or os.geteuid() != 0:
+        print("No disk is filled: that needs root on Linux, to mount a small one.")
+        kinds.append("full_disk")
+    if not find_libfaketime():
+        print("No worker's clock is stepped: that needs Debian's or Ubuntu's package faketime.")
+        kinds += ["worker_clock_forward", "worker_clock_back"]
+    return kinds
 
 
 def main() -> int:
@@ -16,11 +30,26 @@ def main() -> int:
     parser.add_argument("--notifications", type=int, default=Plan.notifications)
     parser.add_argument("--faults", type=int, default=Plan.faults)
     parser.add_argument("--minutes", type=float, default=Plan.minutes, help="of load and faults")
-    parser.add_argument("--drain-seconds", type=float, default=Plan.drain_seconds, help="at most")
     parser.add_argument(
-        "--stream-only", action="store_true", help="the sweep recovers nothing; no slot is dropped"
+        "--drain-seconds", type=float, default=Plan.drain_seconds, help="without progress, at most"
     )
-    plan = Plan(**vars(parser.parse_args()))
+    parser.add_argument(
+        "--stream-only", action="store_true", help="the sweep recovers nothing; no slot is lost"
+    )
+    parser.add_argument(
+        "--without",
+        nargs="+",
+        default=[],
+        metavar="KIND",
+        help="faults to leave out, such as upgrade or 'smtp:*'",
+    )
+    options = parser.parse_args()
+    patterns, options.without = options.without, _impossible_here()
+    for pattern in patterns:
+        if not (kinds := fnmatch.filter(KINDS, pattern.strip().lower())):
+            parser.error(f"no fault is called {pattern}. There are {', '.join(KINDS)}")
+        options.without += kinds
+    plan = Plan(**vars(options))
     if not (plan.notifications > 0 and plan.minutes > 0 and plan.faults >= 0):
         parser.error("--notifications and --minutes must be above 0, and --faults at least 0")
 

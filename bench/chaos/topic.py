@@ -1,10 +1,11 @@
 """The notifications topic from outside: the workers' progress in it, and ways to disturb it."""
 
 import contextlib
-import json
 import logging
 import time
+from collections.abc import Iterator
 
+import orjson
 from confluent_kafka import OFFSET_INVALID, Consumer, Producer, TopicPartition
 
 from .stage import NAMES, PARTITIONS
@@ -68,25 +69,23 @@ class Topic:
         if producer.flush(_TIMEOUT) or any(errors):
             raise RuntimeError("Kafka did not take the garbage.")
 
-    def read(self) -> dict[int, list[tuple[int, str]]]:
-        """Each partition's offsets and notification IDs."""
-        records = {number: [] for number in range(PARTITIONS)}
+    def read(self) -> Iterator[tuple[int, int, str]]:
+        """Each record's partition, offset and notification ID."""
         unread = {number: end for number, end in self.ends().items() if end}
-        deadline = time.monotonic() + 60
         with contextlib.closing(Consumer(self._options | {"group.id": "reader"})) as consumer:
             consumer.assign(_partitions(0))
             while unread:
-                if time.monotonic() > deadline:
+                records = consumer.consume(10_000, 0.2) or consumer.consume(1, 60)
+                if not records:
                     raise TimeoutError("The topic could not be read to its end.")
-                for record in consumer.consume(10_000, 0.2):
+                for record in records:
                     if record.error():
                         continue
                     if record.value() not in _GARBAGE:
-                        mail = json.loads(record.value()).get("id")
-                        records[record.partition()].append((record.offset(), mail))
+                        mail = orjson.loads(record.value()).get("id")
+                        yield record.partition(), record.offset(), mail
                     if record.offset() + 1 == unread.get(record.partition()):
                         del unread[record.partition()]
-        return records
 
 
 def _partitions(offset: int = OFFSET_INVALID) -> list[TopicPartition]:

@@ -53,6 +53,14 @@ class Kafka(Service):
             **(properties or {}),
         }
 
+    def listen_behind_relay(self, port: int, relay_port: int) -> None:
+        """Call it before the start. Clients that come to `port` are sent on to `relay_port`."""
+        properties = self._properties
+        direct = properties["listeners"].rpartition(",CONTROLLER")[0]
+        properties["advertised.listeners"] = f"{direct},RELAYED://{LOOPBACK}:{relay_port}"
+        properties["listeners"] += f",RELAYED://{LOOPBACK}:{port}"
+        properties["listener.security.protocol.map"] += ",RELAYED:PLAINTEXT"
+
     def _prepare(self, directory: ScratchDirectory) -> Process:
         properties = {"log.dirs": str(directory.path / "data"), **self._properties}
         config = write_properties(directory.path / "broker.properties", properties)

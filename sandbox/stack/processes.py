@@ -8,8 +8,10 @@ import subprocess
 import sys
 import tempfile
 import time
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Self, TypeVar
 
@@ -89,11 +91,8 @@ class Process:
         self._log = (
             open(log_path, "a+b") if log_path else tempfile.TemporaryFile("a+b")  # noqa: SIM115
         )
+        weakref.finalize(self, self._log.close)
         self._run_offset = 0
-
-    def __del__(self) -> None:
-        with suppress(AttributeError):
-            self._log.close()
 
     @property
     def running(self) -> bool:
@@ -175,13 +174,19 @@ class Process:
         self._end(self._halt_signal, timeout=10)
 
     def log_text(self, *, this_run: bool = False) -> str:
-        offset = self._run_offset if this_run else 0
-        content = os.pread(self._log.fileno(), self._log_size() - offset, offset)
-        return content.decode(errors="replace")
+        return self._log_from(self._run_offset if this_run else 0)
+
+    def follow_log(self) -> Callable[[], str]:
+        """The result reads all that is logged from now on."""
+        return partial(self._log_from, self._log_size())
 
     def failure(self, what_happened: str) -> StackError:
         tail = "\n".join(self.log_text(this_run=True).splitlines()[-LOG_TAIL_LINES:])
         return StackError(f"{self.name} {what_happened}. The end of its log:\n{tail}")
+
+    def _log_from(self, offset: int) -> str:
+        content = os.pread(self._log.fileno(), self._log_size() - offset, offset)
+        return content.decode(errors="replace")
 
     def _log_size(self) -> int:
         return os.fstat(self._log.fileno()).st_size
