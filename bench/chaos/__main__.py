@@ -34,7 +34,7 @@ def main() -> int:
         "--drain-seconds", type=float, default=Plan.drain_seconds, help="without progress, at most"
     )
     parser.add_argument(
-        "--stream-only", action="store_true", help="the sweep recovers nothing; no slot is lost"
+        "--stream-only", action="store_true", help="no sweep of new mail, and no fault needs one"
     )
     parser.add_argument(
         "--without",

@@ -28,7 +28,8 @@ LANES = {
     **PROVIDER_FAULTS,
 }
 KINDS = ["upgrade", *(kind for lane in LANES.values() for kind in lane)]
-LOSE_THE_SLOT = ("drop_slot", "failover")
+# Two lose the slot. After the others, the sweep takes new mail that is dated in the future.
+_NEED_THE_SWEEP = ("drop_slot", "failover", "database_clock_forward", "database_clock_back")
 # These copy or read all that is stored, so they come in the first fifth.
 _EARLY = ("failover", "rewind_offsets")
 # Beyond the few of each kind, the mix leans to faults that start no process and stop little mail.
@@ -64,7 +65,7 @@ class Plan:
 
     @property
     def kinds(self) -> list[str]:
-        left_out = {*self.without, *(LOSE_THE_SLOT if self.stream_only else ())}
+        left_out = {*self.without, *(_NEED_THE_SWEEP if self.stream_only else ())}
         return [kind for kind in KINDS if kind not in left_out]
 
     @property
