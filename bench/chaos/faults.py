@@ -1,4 +1,4 @@
-"""Runs the faults in their lanes, and notes when each ended. One that left no trace never counts."""
+"""Runs the faults in their lanes, and notes when each ended. Only one that left a trace counts."""
 
 import threading
 import time
