@@ -31,4 +31,8 @@ class Repeating:
                 self._step()
                 self.successes += 1
             except Exception as error:
-                self.errors[f"{self._step.__name__}: {type(error).__name__}"] += 1
+                kind = f"{self._step.__name__}: {type(error).__name__}"
+                self.errors[kind] += 1
+                if self.errors[kind] == 1:
+                    first_line = str(error).partition("\n")[0]
+                    print(f"        The first {kind}: {first_line:.200}", flush=True)
