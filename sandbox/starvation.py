@@ -65,7 +65,7 @@ class Starvation:
                 signs[second] = sign
 
     def judge(self) -> tuple[set[str], dict[str, int]]:
-        """The oldest mail of each starvation, and the most seconds that tenants were passed over."""
+        """The oldest mail of each starvation, and the longest that each tenant was passed over."""
         starved, longest = set(), {}
         for tenant in sorted(self._waits):
             for mail, seconds in self._passed_over(tenant):

@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 # A step of the clock is noted at most this long after it has happened.
@@ -50,7 +51,7 @@ class Clock:
         steps = [ClockStep(-math.inf, 0), *steps, ClockStep(math.inf, 0)]
         self._spans = [
             (began - _SECONDS_TO_NOTE, ended, ahead)
-            for (began, ahead), (ended, _) in zip(steps, steps[1:], strict=False)
+            for (began, ahead), (ended, _) in pairwise(steps)
         ]
 
     def times_of(self, stamp: float) -> list[float]:

@@ -63,7 +63,8 @@ class _Handler(BaseHTTPRequestHandler):
             check = verify_access_check(body, dict(self.headers), self.server.secret)
         except InvalidSignature:
             # As from a worker whose clock is wrong.
-            return self._answer(401, {})
+            self._answer(401, {})
+            return
         mail = str(check.notification_id)
         if check.tenant == DAWDLER:
             self.server.dawdle(mail)

@@ -18,7 +18,11 @@ _MAILS_EXPLAINED = 200
 
 
 def keep_broken_promises(
-    verdict: Verdict, terms: Terms, providers: Providers, connection: psycopg.Connection, folder: Path
+    verdict: Verdict,
+    terms: Terms,
+    providers: Providers,
+    connection: psycopg.Connection,
+    folder: Path,
 ) -> None:
     """A file for each, with all its IDs, and for the first of them all that anybody recorded."""
     changes = [change for (change,) in connection.execute(QUERIES["changes"])]

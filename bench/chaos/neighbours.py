@@ -1,4 +1,4 @@
-"""Tenants whose mail makes trouble throughout a campaign. The checker asks that it starve nobody."""
+"""Tenants whose mail makes trouble throughout a campaign, and must starve nobody."""
 
 import random
 import time

@@ -1,4 +1,4 @@
-"""A stand-in for each of the six providers, with its settings, its means of proof and its faults."""
+"""A stand-in for each of the six providers, with its settings, means of proof and faults."""
 
 import itertools
 import math

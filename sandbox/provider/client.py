@@ -189,7 +189,7 @@ class SandboxProvider:
         response = self._http.get(f"{self.url}/_sandbox/{name}", params=query)
         return orjson.loads(response.raise_for_status().content)
 
-    def _post(self, name: str, **fields: Any) -> None:
+    def _post(self, name: str, /, **fields: Any) -> None:
         response = self._http.post(f"{self.url}/_sandbox/{name}", json=fields)
         if response.status_code == 422:
             raise ValueError(response.json()["message"])

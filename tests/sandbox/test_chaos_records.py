@@ -22,7 +22,9 @@ def test_the_endpoint_counts_each_verified_event_once_and_none_while_it_is_down(
 
         def post(event_id, key=None, timeout=10):
             body = json.dumps({"id": "a", "type": "message.closed", "state": "failed"}).encode()
-            headers = signed_headers(key or signing_key(endpoint.settings["secret"]), event_id, body)
+            headers = signed_headers(
+                key or signing_key(endpoint.settings["secret"]), event_id, body
+            )
             url = endpoint.settings["url"]
             return client.post(url, content=body, headers=headers, timeout=timeout).status_code
 

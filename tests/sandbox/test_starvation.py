@@ -56,7 +56,11 @@ CASES = {
     "its provider was idle": ([waiting(), *ELSEWHERE], {}, True),
     "its provider was failing": ([waiting(), FAILURE, *ELSEWHERE], {}, False),
     "its provider had recovered": ([waiting(), FAILURE, *traffic([2]), *ELSEWHERE[3:]], {}, True),
-    "another provider was failing": ([waiting(), *traffic(outcome="unknown", provider="x")], {}, True),
+    "another provider was failing": (
+        [waiting(), *traffic(outcome="unknown", provider="x")],
+        {},
+        True,
+    ),
     "a bad neighbour's mail was failing": (
         [waiting(), *traffic(outcome="unknown")],
         {"bad_neighbours": {"busy"}},
@@ -67,7 +71,11 @@ CASES = {
     "paused briefly": ([waiting(), *traffic()], {"holds": [Hold(None, "main", 1000, 1005)]}, True),
     "another was paused": ([waiting(), *traffic()], {"holds": [Hold("x", None, 0, 2000)]}, True),
     "Kafka brought nothing": ([waiting(), *traffic()], {"stream_only": True}, False),
-    "Kafka brought others' mail": ([waiting(), *traffic(via="stream")], {"stream_only": True}, True),
+    "Kafka brought others' mail": (
+        [waiting(), *traffic(via="stream")],
+        {"stream_only": True},
+        True,
+    ),
 }
 
 

@@ -69,7 +69,7 @@ def test_early_is_a_start_before_the_time_that_had_been_asked_for():
 def test_a_recalled_start_is_judged_only_by_its_request():
     terms = {"via": "recall", "cancelled_at": {"a": 10}, "tenant_limits": {"acme": 1}}
     recalled = faults([50, 50.1], [9], **terms)
-    assert not (recalled.stale or recalled.over_budget)
+    assert recalled.stale == recalled.over_budget == set()
     assert faults([50], [13.1], **terms).stale == {"a"}
 
 
