@@ -17,7 +17,7 @@ with psycopg.connect(url) as connection:
     for number in itertools.count():
         if Path(stop_file).exists():
             break
-        tenant = "old-relay" if number % 4 == 1 else "old-shop"
+        tenant = "relay-b" if number % 4 == 1 else "old-shop"
         person = "unlucky" if number % 20 == 0 else f"customer{number}"
         email = Email(
             sender="orders@old.example", to=f"{person}@old.example", subject="Hello", text="Hello."

@@ -187,7 +187,6 @@ class Stage:
         self.old = self.release.installation(settings | {"providers": providers}, folder)
         self.old.run("setup")
         tenants.set_up(self.old.run, self._plan, self.stack.directory, True)
-        self.old.run("tenant", "set", "old-relay", "--route", "relay")
         for worker in self.workers:
             worker.command = [*self.release.python(_MAIN), "worker"]
             worker.env = self._workers_environment(self.old)
