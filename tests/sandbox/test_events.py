@@ -120,6 +120,14 @@ def test_mailgun_signs_as_its_sdk_verifies(stand_in, receiver):
     assert [SecurityGuard.verify_webhook(key, **one) for one in signatures] == [True, True]
 
 
+def test_events_can_be_kept_to_the_mail_of_some_senders(stand_in, receiver):
+    provider = stand_in("resend", webhook_url=receiver.url, webhook_senders=["a@shop.example"])
+    send(provider)
+    tracked = send(provider, **{"from": "a@shop.example"})
+    told_of = {json.loads(body)["data"]["email_id"] for _, body in receiver.take(provider)}
+    assert told_of == {tracked}
+
+
 def verify_sns(envelope, names, digest):
     pem = httpx.get(envelope["SigningCertURL"], trust_env=False).content
     text = "".join(f"{name}\n{envelope[name]}\n" for name in names.split())

@@ -53,6 +53,14 @@ def test_the_official_sdk(sandbox, monkeypatch):
         resend.Emails.send(mail)
 
 
+def test_a_named_fault_is_reported_once_a_request_has_met_it(sandbox, post):
+    sandbox.inject("server_error", name="met")
+    sandbox.inject("server_error", recipient="nobody@mail.example", name="unmet")
+    assert sandbox.strikes() == {}
+    assert post().status_code == 500
+    assert sandbox.strikes().keys() == {"met"}
+
+
 def test_the_ledger_and_the_request_log(sandbox):
     before = time.time()
     mail = message(to=['Lee, Kim "K" <kim@mail.example>'], attachments=[attachment()])
