@@ -48,6 +48,8 @@ class WallClock:
             "FAKETIME_TIMESTAMP_FILE": os.fspath(path),
             "FAKETIME_CACHE_DURATION": "1",
             "FAKETIME_DONT_FAKE_MONOTONIC": "1",
+            # Or a thread that waits for Python's lock would spin.
+            "FAKETIME_FORCE_MONOTONIC_FIX": "0",
             "NO_FAKE_STAT": "1",
         }
 
