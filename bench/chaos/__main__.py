@@ -3,6 +3,7 @@
 import argparse
 import fnmatch
 import os
+import shutil
 import sys
 import time
 from pathlib import Path
@@ -10,7 +11,6 @@ from pathlib import Path
 from .campaign import run_campaign
 from .plan import KINDS, Plan
 from .report import show
-from .workers import find_libfaketime
 
 
 def _impossible_here() -> list[str]:
@@ -18,8 +18,8 @@ def _impossible_here() -> list[str]:
     if sys.platform != "linux" or os.geteuid() != 0:
         print("No disk is filled: that needs root on Linux, to mount a small one.")
         kinds.append("full_disk")
-    if not find_libfaketime():
-        print("No worker's clock is stepped: that needs Debian's or Ubuntu's package faketime.")
+    if sys.platform != "linux" or not shutil.which("cc"):
+        print("No worker's clock is stepped: that needs Linux and a C compiler, `cc`.")
         kinds += ["worker_clock_forward", "worker_clock_back"]
     return kinds
 

@@ -137,7 +137,7 @@ class Stage:
         steps_clocks = any(kind.startswith("worker_clock") for kind in self._plan.kinds)
         for worker, clock in zip(self.workers, self.clocks, strict=True):
             worker.command = [*SENDONCE, "worker"]
-            worker.env = environment | (clock.environment if steps_clocks else {})
+            worker.env = environment | (clock.environment() if steps_clocks else {})
         wait_until(lambda: is_healthy(port), "the server", 60)
         self.providers.send_events(f"http://{LOOPBACK}:{port}")
 

@@ -1,15 +1,15 @@
 """Processes that are started again when they end, and the wall clock that each of them sees."""
 
 import os
+import struct
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from glob import glob
 from pathlib import Path
 
 from sendonce.sandbox.stack.processes import Process
 
-_LIBFAKETIME = "/usr/lib/*/faketime/libfaketimeMT.so.1"
+_SOURCE = Path(__file__).with_name("wall_clock.c")
 
 
 class Supervised:
@@ -33,27 +33,22 @@ class Supervised:
             process.kill()
 
 
-def find_libfaketime() -> str | None:
-    return next(iter(glob(_LIBFAKETIME)), None)
-
-
 class WallClock:
-    """A process with `environment` follows a step within a second. Its timers are not touched."""
+    """The clock of the process that is given `environment()`. Its timers are not touched."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
+        path.touch()
         self.set_ahead(0)
-        self.environment = {
-            "LD_PRELOAD": find_libfaketime() or "",
-            "FAKETIME_TIMESTAMP_FILE": os.fspath(path),
-            "FAKETIME_CACHE_DURATION": "1",
-            "FAKETIME_DONT_FAKE_MONOTONIC": "1",
-            # Or a thread that waits for Python's lock would spin.
-            "FAKETIME_FORCE_MONOTONIC_FIX": "0",
-            "NO_FAKE_STAT": "1",
-        }
+
+    def environment(self) -> dict[str, str]:
+        library = self._path.with_name("wall_clock.so")
+        if not library.exists():
+            command = ["cc", "-shared", "-fPIC", "-o", library, _SOURCE, "-ldl"]
+            Process("The C compiler", command).run()
+        return {"LD_PRELOAD": os.fspath(library), "WALL_CLOCK_FILE": os.fspath(self._path)}
 
     def set_ahead(self, seconds: int) -> None:
-        draft = self._path.with_suffix(".draft")
-        draft.write_text(f"{seconds:+d}\n")
-        draft.replace(self._path)
+        # In place, since processes have the file mapped.
+        with self._path.open("r+b") as file:
+            file.write(struct.pack("q", seconds))

@@ -8,7 +8,7 @@ from bench.chaos.campaign import run_campaign
 from bench.chaos.plan import KINDS, Plan
 from bench.chaos.providers import FAULTS
 
-# These take long, or need root or libfaketime. Only `./dev chaos` has them.
+# These take long, or need root or a C compiler. Only `./dev chaos` has them.
 SLOW = ["upgrade", "failover", "full_disk", *(kind for kind in KINDS if "_clock_" in kind)]
 
 
