@@ -36,7 +36,6 @@ class Campaign:
         self._plan = plan
         self._folder = folder
         self._stage = Stage(plan, folder, cleanup)
-        cleanup.callback(self._keep_logs)
         self._topic = cleanup.enter_context(closing(Topic(self._stage.stack.kafka.brokers)))
         self._faults = Faults(plan, self._stage, self._topic)
         self._load = cleanup.enter_context(closing(Load(plan, self._stage)))
@@ -160,7 +159,7 @@ class Campaign:
                 and connection.execute(QUERIES["events_are_posted"]).fetchone()[0]
             )
 
-    def _keep_logs(self) -> None:
+    def keep_logs(self) -> None:
         stack = self._stage.stack
         for service in (stack.postgres, stack.kafka, stack.connect):
             self._stage.keep_log(service)
@@ -170,7 +169,11 @@ def run_campaign(plan: Plan, folder: Path) -> dict[str, Any]:
     """Leaves the logs and report.json in `folder`."""
     folder.mkdir(parents=True, exist_ok=True)
     with ExitStack() as cleanup:
-        return Campaign(plan, folder, cleanup).run()
+        campaign = Campaign(plan, folder, cleanup)
+        try:
+            return campaign.run()
+        finally:
+            campaign.keep_logs()
 
 
 def _is_started(service: Service) -> bool:
