@@ -22,40 +22,47 @@ _SECONDS_TO_ACCOUNT = 45
 def failover(scene: Scene) -> None:
     stage, primary = scene.stage, scene.stage.stack.postgres
     replica = stage.new_postgres(replica_of=primary)
-    try:
-        replica.start()
-        with scene.witnesses:
-            wait_until(lambda: len(scene.working_workers()) == len(stage.workers), "all workers")
-            began = _let_lag(replica, primary)
-            scene.lasts(1, 2)
-            wait_until(lambda: _orders(primary) > _orders(replica), "an order to be lost")
-            written = _orders(primary)
-            primary.kill()
-            scene.losses.append((began, time.time()))
-            _ask(replica, "promote")
-            lost = written - _orders(replica)
-            stage.stack.postgres = replica
-            for link in POSTGRES_LINKS:
-                stage.network.change(link, target=replica.port, resets=True)
-            stage.keep_log(primary)
-            # The workers give their account now, and the next one to be killed takes none with it.
-            time.sleep(LEASE_SECONDS)
-    finally:
-        (primary if stage.stack.postgres is replica else replica).close()
-
-    # As the manual says: `setup` makes a new slot, and mail that stays held needs a decision.
-    insist(lambda: stage.run("setup"), 120)
-    deadline = time.monotonic() + _SECONDS_TO_ACCOUNT
-    while (is_held := insist(lambda: stage.value("has_setback"), 30)) and (
-        time.monotonic() < deadline
-    ):
-        time.sleep(1)
-    if is_held:
-        insist(lambda: stage.run("setup", "--after-restore"), 120)
-    ending = insist(lambda: stage.value("last_setback"), 30)
+    with scene.witnesses:
+        try:
+            replica.start()
+            wait_until(lambda: _are_all_witnesses(scene, primary), "all workers to be seen", 60)
+            lost = _lose_commits(scene, primary, replica)
+        finally:
+            (primary if stage.stack.postgres is replica else replica).close()
+        # As the manual says: `setup` makes a new slot, and mail that stays held needs a decision.
+        insist(lambda: stage.run("setup"), 120)
+        try:
+            wait_until(lambda: not _ask(replica, "has_setback"), "an account", _SECONDS_TO_ACCOUNT)
+        except TimeoutError:
+            insist(lambda: stage.run("setup", "--after-restore"), 120)
+    ending = _ask(replica, "last_setback")
     scene.notes.setdefault("failovers", []).append(f"{lost} or more orders lost: {ending}")
     if lost <= 0:
         raise NotSeen("The replica had every order.")
+
+
+def _are_all_witnesses(scene: Scene, primary: Postgres) -> bool:
+    """Or the whole backlog would be put in doubt, and hide the doubt of all other faults."""
+    time.sleep(0.5)
+    seen = _ask(primary, "recent_workers")
+    return seen == len(scene.working_workers()) == len(scene.stage.workers)
+
+
+def _lose_commits(scene: Scene, primary: Postgres, replica: Postgres) -> int:
+    """Returns how many orders were lost, at least."""
+    stage, began = scene.stage, _let_lag(replica, primary)
+    scene.lasts(1, 2)
+    wait_until(lambda: _orders(primary) > _orders(replica), "an order to be lost")
+    written = _orders(primary)
+    primary.kill()
+    scene.losses.append((began, time.time()))
+    stage.stack.postgres = replica
+    stage.keep_log(primary)
+    _ask(replica, "promote")
+    lost = written - _orders(replica)
+    for link in POSTGRES_LINKS:
+        stage.network.change(link, target=replica.port, resets=True)
+    return lost
 
 
 def _let_lag(replica: Postgres, primary: Postgres) -> float:

@@ -42,7 +42,8 @@ FROM sendonce.status WHERE state IN ('queued', 'attempting');
 SELECT
     (SELECT count(*) FROM sendonce.notifications WHERE place = 'new')
         + (SELECT count(*) FROM sendonce.notifications WHERE place = 'queue')
-        + (SELECT count(*) FROM sendonce.notifications WHERE place = 'lease'),
+        + (SELECT count(*) FROM sendonce.notifications WHERE place = 'lease')
+        + (SELECT count(*) FROM sendonce.searches),
     (SELECT count(*) FROM sendonce.pending_events);
 
 -- name: clock
@@ -56,3 +57,7 @@ INSERT INTO orders (notification_id) VALUES (%s);
 
 -- name: last_setback
 SELECT (SELECT event FROM sendonce.changes WHERE event LIKE 'database.%' ORDER BY at DESC LIMIT 1);
+
+-- name: recent_workers
+-- A failover waits for all that were seen in the 15 seconds before it.
+SELECT count(*) FROM sendonce.workers WHERE swept_at > now() - interval '15 seconds';
