@@ -18,7 +18,7 @@ def upgrade(after_seconds: float, scene: Scene) -> None:
     command += [stage.database_url, str(stop_file), FAULT_QUERIES["add_order"]]
     with Process("The old client", command, log_path=stage.logs / "old-client.log") as client:
         time.sleep(after_seconds)
-        stage.providers.resend.inject("accept_then_drop", 30, recipient="unlucky@old.example")
+        stage.providers.resend.inject("accept_then_drop", 20, recipient="unlucky@old.example")
         stage.providers.smtp.inject("accept_then_drop")
         wait_until(lambda: _open_mail(stage)[1] >= 2, "mail to be in doubt")
         with stage.supervised.left_alone():
