@@ -11,8 +11,8 @@ from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
-# A step of the clock is noted at most this long after it has happened.
-_SECONDS_TO_NOTE = 1
+# A step of the clock is noted after it has happened, and a statement under way may not see it.
+_SECONDS_OF_A_STEP = 1
 
 
 class Start(NamedTuple):
@@ -50,7 +50,7 @@ class Clock:
     def __init__(self, steps: Sequence[ClockStep]) -> None:
         steps = [ClockStep(-math.inf, 0), *steps, ClockStep(math.inf, 0)]
         self._spans = [
-            (began - _SECONDS_TO_NOTE, ended, ahead)
+            (began - _SECONDS_OF_A_STEP, ended + _SECONDS_OF_A_STEP, ahead)
             for (began, ahead), (ended, _) in pairwise(steps)
         ]
 

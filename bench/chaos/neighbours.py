@@ -11,7 +11,7 @@ from .providers import Providers
 from .tenants import BRIEF_POLICY, DAWDLER, SENDER
 
 # The fault that a tenant's mail always meets at its provider.
-_FAULTS = {"failing": "server_error", "throttled": "rate_limit", "greylisted": "recipient_4xx"}
+_FAULTS = {"failing": "server_error", "throttled": "rate_limit", "greylisted": "dot_4xx"}
 
 
 class _Habit(NamedTuple):
@@ -51,10 +51,10 @@ class Neighbours:
             if now < self._due_at[tenant]:
                 continue
             self._due_at[tenant] = now + habit.seconds_between
-            # The sender is the others' too, so that nothing is kept apart by its domain alone.
-            email = Email(sender=SENDER, to=[_address_of(tenant)], **habit.email)
             for _ in range(habit.mails):
                 self._count += 1
-                key = f"trouble:{self._count}"
+                key, to = f"trouble:{self._count}", [f"reader{self._count}@mail.example"]
+                # The sender is the others' too, so that nothing is kept apart by its domain alone.
+                email = Email(sender=SENDER, to=to, cc=[_address_of(tenant)], **habit.email)
                 mail.append(Notification(key=key, tenant=tenant, email=email, **habit.terms))
         return mail

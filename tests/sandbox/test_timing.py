@@ -77,13 +77,13 @@ def test_a_cancellation_is_judged_in_real_time_where_the_clock_is_ahead():
     ahead = {"clock_steps": [ClockStep(100, 60), ClockStep(105, 0)]}
     assert not faults([162], cancelled_at={"a": 103}, **ahead).stale
     assert faults([164], cancelled_at={"a": 103}, **ahead).stale == {"a"}
-    assert faults([166], cancelled_at={"a": 165.5}, **ahead).stale == {"a"}
+    assert faults([167], cancelled_at={"a": 166.5}, **ahead).stale == {"a"}
 
 
 def test_a_clock_that_is_behind_excuses_only_the_expiry_that_it_put_off():
     behind = {"clock_steps": [ClockStep(100, -10), ClockStep(105, 0)]}
     assert not faults([94], [107], expires_at={"a": 96}, **behind).stale
-    assert faults([94], [108.1], expires_at={"a": 96}, **behind).stale == {"a"}
+    assert faults([94], [109.1], expires_at={"a": 96}, **behind).stale == {"a"}
     assert faults([84], [101], expires_at={"a": 85}, **behind).stale == {"a"}
 
 
