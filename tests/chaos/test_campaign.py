@@ -9,7 +9,11 @@ from bench.chaos.plan import KINDS, Plan
 from bench.chaos.providers import FAULTS
 
 # These take long, or need root or a C compiler. Only `./dev chaos` has them.
-SLOW = ["upgrade", "failover", "full_disk", *(kind for kind in KINDS if "_clock_" in kind)]
+SLOW = [
+    *("upgrade", "failover", "full_disk", "rotate_key", "apply_limits"),
+    *(kind for kind in KINDS if "_clock_" in kind or kind.startswith("slow_link")),
+    *(f"cut_link_{provider}" for provider in FAULTS),
+]
 
 
 def planned(plan):
