@@ -22,6 +22,9 @@ _LARGEST_GROUP = 256
 _CHARACTERS_A_GROUP = MEGABYTE
 # On the wall clock, for a child that is stopped or gets no CPU. Its mail is not blamed.
 _LONGEST_SILENCE_SECONDS = 30
+# Of second tries that outlasted their mail's lease.
+_MOST_KEPT = 8
+_SECONDS_KEPT = 600
 
 
 class Renderer:
@@ -30,6 +33,7 @@ class Renderer:
         self._second = _SharedProcess(LIMITS, 1, lambda process, jobs: [process.render(jobs[0])])
         # For each tenant, the jobs that overran since its last quick one.
         self._overruns: dict[str, set[int]] = {}
+        self._kept: dict[tuple[str, Job], asyncio.Future[Rendering]] = {}
 
     async def render(self, tenant: str, job: Job) -> dict[str, str]:
         """Raises Unsendable, Busy or Unreachable."""
@@ -39,7 +43,7 @@ class Renderer:
                 self._overruns.pop(tenant, None)
                 return rendering.result()
             self._overruns.setdefault(tenant, set()).add(_mark(job))
-        rendering = await self._second.shares.submit(tenant, job)
+        rendering = await self._second_try(tenant, job)
         if rendering.parts and rendering.seconds < _FIRST_TRY.render_seconds:
             self._overruns.pop(tenant, None)
         return rendering.result()
@@ -47,6 +51,26 @@ class Renderer:
     async def close(self) -> None:
         await self._first.close()
         await self._second.close()
+
+    async def _second_try(self, tenant: str, job: Job) -> Rendering:
+        """It goes on if its mail cannot wait. Or a lease too short for it would repeat for ever."""
+        answer = self._kept.pop((tenant, job), None) or self._second.shares.submit(tenant, job)
+        try:
+            return await asyncio.shield(answer)
+        except asyncio.CancelledError:
+            self._keep((tenant, job), answer)
+            raise
+
+    def _keep(self, key: tuple[str, Job], answer: asyncio.Future[Rendering]) -> None:
+        def forget_failure(_: object) -> None:
+            if answer.cancelled() or answer.exception():
+                self._kept.pop(key, None)
+
+        answer.add_done_callback(forget_failure)
+        self._kept[key] = answer
+        if len(self._kept) > _MOST_KEPT:
+            del self._kept[next(iter(self._kept))]
+        asyncio.get_running_loop().call_later(_SECONDS_KEPT, self._kept.pop, key, None)
 
     def _gets_first_try(self, tenant: str, job: Job) -> bool:
         overruns = self._overruns.get(tenant)

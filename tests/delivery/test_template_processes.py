@@ -1,5 +1,7 @@
 """What becomes of mail when a template runs away, or a worker's child dies or cannot start."""
 
+import asyncio
+import contextlib
 import json
 import os
 import signal
@@ -12,6 +14,8 @@ import uvloop
 
 from sendonce.consumers import renderer
 from sendonce.consumers.mail.templates.process import Job
+from sendonce.consumers.mail.templates.sources import Sources
+from sendonce.consumers.shares import Busy
 from sendonce.operations.decision import Decision
 from sendonce.operations.templates.versions import push_templates
 from sendonce.sandbox.stack.processes import wait_until
@@ -88,6 +92,24 @@ def test_a_mail_too_slow_for_its_first_try_is_sent(worker, db, records, provider
     mail = records.enqueue(email=templated())
     worker.run()
     assert texts(provider) == {mail: "Done"}
+
+
+def test_a_second_try_that_outlasts_each_lease_still_ends():
+    loop = "{% for a in range(100) %}{% for b in range(20000) %}{% endfor %}{% endfor %}Done"
+    sources = Sources("slow", {"slow/subject.txt": "Hi", "slow/body.txt": loop})
+    # Too large for a first try.
+    job = Job(sources, json.dumps({"unused": "x" * 1_100_000}))
+
+    async def render_in_short_leases():
+        own = renderer.Renderer()
+        async with contextlib.AsyncExitStack() as cleanup, asyncio.timeout(40):
+            cleanup.push_async_callback(own.close)
+            while True:
+                with contextlib.suppress(TimeoutError, Busy):
+                    return await asyncio.wait_for(own.render("a", job), 0.01)
+                await asyncio.sleep(0.05)
+
+    assert uvloop.run(render_in_short_leases())["text"] == "Done"
 
 
 def test_slow_tenants_hold_up_no_other(worker, records, sent):
