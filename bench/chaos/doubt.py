@@ -15,7 +15,6 @@ from .stage import Stage
 from .tenants import DOUBTFUL, SLOW_POLICY
 
 _MEMBERS = 6
-_SECONDS_BETWEEN_BATCHES = 1.5
 # What becomes of the odd member, and the faults that its requests meet.
 _STORIES = [
     ("invalid", [Fault.SERVER_ERROR, Fault.INVALID]),
@@ -32,19 +31,26 @@ class DoubtfulBatches:
         self._stage = stage
         self._load = load
         self._stories = enumerate(itertools.cycle(_STORIES))
-        self._next_at = 0.0
+        self._began = self._next_at = time.monotonic()
         self._to_withdraw: dict[str, tuple[str, str]] = {}
 
     def step(self) -> None:
         if self._stage.upgraded_at is None:
             return  # The first release has no batches.
+        is_due = time.monotonic() > self._next_at
+        if not (is_due or self._to_withdraw):
+            return
         with self._stage.connect() as connection:
             in_doubt = connection.execute(QUERIES["in_doubt"], [[*self._to_withdraw]])
             for (mail,) in in_doubt.fetchall():
                 self._withdraw(connection, mail)
-            if time.monotonic() > self._next_at:
+            if is_due:
                 self._begin_story(connection)
-                self._next_at = time.monotonic() + _SECONDS_BETWEEN_BATCHES
+                self._next_at = time.monotonic() + self._seconds_between()
+
+    def _seconds_between(self) -> float:
+        """They thin out, or the searches that they leave would use up a long campaign's CPU."""
+        return min(10, 1.5 + (time.monotonic() - self._began) / 60)
 
     def _begin_story(self, connection: psycopg.Connection) -> None:
         number, (fate, faults) = next(self._stories)

@@ -72,7 +72,7 @@ class Load:
         ids = self.transact(self._connection, batch)
         self._unconfirmed = []
         for mail, notification in zip(ids, batch, strict=True):
-            if self._dice.random() < _chance_of_a_change(notification):
+            if self._will_change(notification):
                 due_at = time.time() + self._dice.random()
                 heapq.heappush(self._changes, _Change(due_at, mail, notification))
         if self._dice.random() < 0.2:
@@ -158,6 +158,13 @@ class Load:
             self.committed_at.setdefault(mail, now)
         self._unanswered.difference_update(ids)
 
+    def _will_change(self, mail: Notification) -> bool:
+        if mail.tenant in BAD_NEIGHBOURS:
+            return False
+        if mail.replace_key or mail.access or mail.send_at:
+            return self._dice.random() < 0.3
+        return self._orders.roll() < 0.003
+
     def _change(self, connection: psycopg.Connection, mail: str, old: Notification) -> None:
         """Which change it is follows from the mail, so that a repeat makes the same one."""
         if old.access:
@@ -191,11 +198,3 @@ def void_commits(
         for mail in committed_at.keys() - kept
         if any(began <= committed_at[mail] <= ended + _SECONDS_TO_NOTE for began, ended in losses)
     }
-
-
-def _chance_of_a_change(notification: Notification) -> float:
-    if notification.tenant in BAD_NEIGHBOURS:
-        return 0
-    if notification.replace_key:
-        return 0.5
-    return 0.3 if notification.access or notification.send_at else 0.003

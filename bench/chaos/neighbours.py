@@ -35,7 +35,7 @@ class Neighbours:
         # One filter takes minutes over this, so each costs a renderer all the time it allows.
         endless = {"template": "comment", "data": {"comment": "." * 60_000 + "a."}}
         self._habits = {
-            "failing": _Habit(10, 8, plain, brief),
+            "failing": _Habit(20, 8, plain, brief),
             "throttled": _Habit(15, 5, plain, brief),
             "greylisted": _Habit(10, 4, plain, brief),
             "endless": _Habit(120, 1, endless, brief),

@@ -12,6 +12,8 @@ from .tenants import HOARDER, LIMITED, TEMPLATED, TENANTS, weights
 
 # The parts of the campaign after which all that the hoarder has enqueued falls due.
 _WAVES = (0.3, 0.55, 0.8)
+# Mail with files or terms costs many times the CPU, so above this pace there is no more of it.
+_FULL_VARIETY_PACE = 250
 
 
 class Orders:
@@ -35,6 +37,10 @@ class Orders:
             tenants = [LIMITED if self._joins_burst(tenant) else tenant for tenant in tenants]
         return [self._notification(tenant, now, released) for tenant in tenants]
 
+    def roll(self) -> float:
+        """Below 0.01 for one mail in 100, or for fewer at a high pace."""
+        return self._dice.random() * max(1, self._plan.pace / _FULL_VARIETY_PACE)
+
     def _joins_burst(self, tenant: str) -> bool:
         return TENANTS[tenant].provider == "main" and self._dice.random() < 0.33
 
@@ -48,13 +54,12 @@ class Orders:
         )
 
     def _email(self, number: int, tenant: str, released: bool) -> Email:
-        dice = self._dice
         # The stand-ins report a bounce for an address that asks for one.
-        person = "bounced+" if dice.random() < 0.02 else "customer"
+        person = "bounced+" if self._dice.random() < 0.02 else "customer"
         fields: dict[str, Any] = {"subject": "Your receipt", "text": "Thank you."}
         if tenant == TEMPLATED and not released:
             fields = {"template": "receipt", "data": {"number": number}}
-        if (chance := dice.random()) < 0.005:
+        if (chance := self.roll()) < 0.005:
             fields["attachments"] = [Attachment(filename="receipt.txt", content=b"paid " * 100)]
         elif chance < 0.01:
             fields["attachments"] = [Attachment(filename="terms.txt", digest=self._digests[tenant])]
@@ -64,13 +69,13 @@ class Orders:
         if tenant == HOARDER:
             return {"send_at": next((wave for wave in self._waves if wave > now), None)}
         dice, terms = self._dice, {}
-        if (chance := dice.random()) < 0.01:
+        if (chance := self.roll()) < 0.01:
             terms["access"] = {"user": number}
         elif chance < 0.015 and not released:
             terms["replace_key"] = f"address:{number}"
-        if dice.random() < 0.02:
+        if self.roll() < 0.02:
             terms["expires_at"] = now + timedelta(seconds=dice.uniform(0.05, 4))
-        elif dice.random() < (0.5 if terms else 0.015):
+        elif (dice.random() < 0.5) if terms else (self.roll() < 0.015):
             # Due at about the time when it may be changed, so that the two race.
             terms["send_at"] = now + timedelta(seconds=dice.random())
         return terms

@@ -1,7 +1,6 @@
 """A stand-in for each of the six providers, with its settings, means of proof and faults."""
 
 import itertools
-import math
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from importlib import import_module
@@ -47,10 +46,8 @@ class Providers:
         self._http = {kind: SandboxProvider(latency=0.02, kind=kind) for kind in HTTP_KINDS}
         self.resend = self._http["resend"]
         self.stand_ins: dict[str, Any] = self._http | {"smtp": self.smtp}
-        self.limits = {
-            name: max(200, math.ceil(plan.pace)) if kind in _BATCHING else 100
-            for kind, name in NAMES.items()
-        }
+        # Lookups may use a fifth. At Resend each reads 100 pages, and so all that it is given.
+        self.limits = dict.fromkeys(NAMES.values(), 100) | {"main": 150, "postmark": 500}
         # A minute in a long campaign. A short one would spend most of its time waiting for it.
         self._proof_seconds = min(max(plan.seconds / 10, 5), 60)
         self._dice = plan.dice("providers")

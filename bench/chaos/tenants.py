@@ -39,9 +39,9 @@ class Tenant(NamedTuple):
 
 # Most mail goes in batches, since a mail that goes alone costs far more CPU.
 TENANTS = {
-    "acme": Tenant("main", 34),
+    "acme": Tenant("main", 35.5),
     "globex": Tenant("main", 18),
-    TEMPLATED: Tenant("main", 2),
+    TEMPLATED: Tenant("main", 0.5, 2),
     "hooli": Tenant("main", 0.1, 0.5, TRACKED_SENDER),
     LIMITED: Tenant("main"),
     "umbrella": Tenant("postmark", 22),
