@@ -41,9 +41,11 @@ class DoubtfulBatches:
         if not (is_due or self._to_withdraw):
             return
         with self._stage.connect() as connection:
-            in_doubt = connection.execute(QUERIES["in_doubt"], [[*self._to_withdraw]])
-            for (mail,) in in_doubt.fetchall():
-                self._withdraw(connection, mail)
+            rows = connection.execute(QUERIES["in_doubt_or_closed"], [[*self._to_withdraw]])
+            for mail, is_in_doubt in rows.fetchall():
+                if is_in_doubt:
+                    self._withdraw(connection, mail)
+                del self._to_withdraw[mail]
             if is_due:
                 self._begin_story(connection)
                 self._next_at = time.monotonic() + self._seconds_between()
@@ -72,7 +74,6 @@ class DoubtfulBatches:
                 connection.execute(QUERIES["erase"], [[mail]])
             connection.execute(QUERIES["add_order_changes"], [[mail]])
         self._load.cancelled_at[mail] = time.time()
-        del self._to_withdraw[mail]
 
 
 def _member(key: str, story: int, send_at: datetime) -> Notification:

@@ -57,8 +57,10 @@ SELECT at::text, event, detail FROM sendonce.timeline WHERE notification_id = %s
 -- name: has_published
 SELECT coalesce(bool_or(confirmed_flush_lsn - '0/0' >= %s), false) FROM pg_replication_slots;
 
--- name: in_doubt
-SELECT id::text FROM sendonce.status WHERE id = ANY (%s::uuid[]) AND in_doubt;
+-- name: in_doubt_or_closed
+SELECT id::text, in_doubt
+FROM sendonce.status
+WHERE id = ANY (%s::uuid[]) AND (in_doubt OR closed_at IS NOT NULL);
 
 -- name: erase
 SELECT sendonce.erase_mail(%s::uuid[], false, 'chaos', 'asked to be forgotten');
