@@ -45,7 +45,11 @@ class Campaign:
 
     def run(self) -> dict[str, Any]:
         plan, stage, load = self._plan, self._stage, self._load
-        with Repeating(self._say, 15), Repeating(self._topic.note_progress, 0.5):
+        with (
+            Repeating(self._say, 15),
+            Repeating(self._topic.note_progress, 0.5),
+            Repeating(self._faults.repair_connector, 5),
+        ):
             with Repeating(load.step, 0.15) as loading, Repeating(load.replay, 5) as replaying:
                 doubting = Repeating(DoubtfulBatches(stage, load).step, 0.3)
                 with doubting, self._phase_of("running"):

@@ -116,12 +116,13 @@ def step_clock(direction: int, scene: Scene) -> None:
         return any(abs(stamp - ahead) < LEASE_SECONDS for stamp in stamps)
 
     transaction = stage.value("transaction_number")
-    try:
-        _set_clock(scene, sql.SQL(FAULT_QUERIES["move_clock"]).format(seconds=ahead), ahead)
-        scene.lasts(3, 5)
-        wait_until(is_seen, "a worker to write the wrong time", 10)
-    finally:
-        _set_clock(scene, right, 0)
+    with scene.schema:
+        try:
+            _set_clock(scene, sql.SQL(FAULT_QUERIES["move_clock"]).format(seconds=ahead), ahead)
+            scene.lasts(3, 5)
+            wait_until(is_seen, "a worker to write the wrong time", 10)
+        finally:
+            _set_clock(scene, right, 0)
 
 
 def _set_clock(scene: Scene, definition: str | sql.Composed, ahead: int) -> None:

@@ -91,6 +91,10 @@ class Faults:
                 return
             self._run_lanes(plan.spread(missing, 0))
 
+    def repair_connector(self) -> None:
+        if self._scene.stage.upgraded_at is not None:
+            process_faults.repair_connector(self._scene)
+
     def outcome(self) -> tuple[list[Struck], list[str]]:
         """What struck, and what did not. A provider's fault counts once a request has met it."""
         met = self._providers.outcome()

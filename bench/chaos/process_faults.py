@@ -3,6 +3,8 @@
 import signal
 import time
 
+import httpx
+
 from sendonce.sandbox.stack.processes import wait_until
 from sendonce.sandbox.stack.service import Service
 
@@ -118,3 +120,13 @@ def cut_connections(scene: Scene) -> None:
     with scene.stage.connect() as connection:
         if connection.execute(QUERIES["cut_connections"]).fetchone() == (0,):
             raise NotSeen("There was no connection to cut.")
+
+
+def repair_connector(scene: Scene) -> None:
+    """As an operator would. Debezium gives up if it is cut off while it makes a slot."""
+    url = f"{scene.stage.stack.connect.url}/connectors/{NAMES.connector}/status"
+    tasks = httpx.get(url, trust_env=False).json()["tasks"]
+    if failed := [task["trace"].partition("\n")[0] for task in tasks if task["state"] == "FAILED"]:
+        with scene.schema:
+            scene.stage.run("setup")
+        scene.notes.setdefault("connector_repaired_after", []).extend(failed)

@@ -37,6 +37,8 @@ class Scene:
     broker: threading.Lock = field(default_factory=threading.Lock)
     # Held to end or freeze workers, and while they must witness a failover.
     witnesses: threading.Lock = field(default_factory=threading.Lock)
+    # Held while the database's clock is wrong, which `setup` would put right.
+    schema: threading.Lock = field(default_factory=threading.Lock)
 
     def working_workers(self) -> list[Process]:
         working = [one for one in self.stage.workers if one.running and has_started(one)]
