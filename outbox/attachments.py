@@ -1,6 +1,5 @@
 """Large attachments, stored once for each tenant under their SHA-256. Mail carries the digest."""
 
-import asyncio
 import hashlib
 import os
 import re
@@ -84,9 +83,6 @@ class AttachmentStore:
         self._require_marker()
         self.objects.put(path, content, use_multipart=False)
         return digest
-
-    async def put_async(self, content: bytes | Path, *, tenant: str = "default") -> str:
-        return await asyncio.to_thread(self.put, content, tenant=tenant)
 
     def mark(self) -> None:
         """Make a new store usable. `sendonce setup` does this."""
