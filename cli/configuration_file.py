@@ -3,7 +3,6 @@
 import json
 import math
 import re
-import tomllib
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
@@ -19,7 +18,7 @@ from ..consumers.settings import DeliverySettings
 from ..operations.configuration.applying import stored_names
 from ..operations.configuration.changes import Configuration, key_path
 from ..operations.configuration.providers import known_provider, parse_route
-from ..operations.text_files import read_text
+from ..operations.text_files import parse_toml, read_text
 from ..operations.typed import trimmed
 from ..store.connection import Connection
 from ..store.errors import OperatorError
@@ -43,7 +42,7 @@ def read_file(path: Path, connection: Connection, settings: DeliverySettings) ->
     }
     # [Tenants.a] and [tenants.b] are two sections to TOML, and one here.
     found: dict[str, list[tuple[str, Any]]] = {section: [] for section in sections}
-    for typed, tables in _read_toml(path).items():
+    for typed, tables in parse_toml(read_text(path, _MOST_BYTES), path).items():
         found[_known_key(typed, tables, sections)] += _require_table(tables, typed).items()
     if len(found["policies"]) > _MOST_POLICIES:
         raise OperatorError(f"policies: A file can have at most {_MOST_POLICIES:,}.")
@@ -95,18 +94,6 @@ def as_written(value: Any) -> Any:
             return f"{Decimal(str(value.total_seconds())).normalize():f}s"
         case _:
             return value
-
-
-def _read_toml(path: Path) -> dict[str, Any]:
-    try:
-        return tomllib.loads(read_text(path, _MOST_BYTES))
-    except RecursionError:
-        raise OperatorError(f"{path} is nested too deeply.") from None
-    except ValueError as error:
-        raise OperatorError(
-            f"{path} is not valid TOML: {error}. Words need straight quotes, and so do names "
-            'with spaces, dots or accents: [tenants."*"], rate = "unlimited".'
-        ) from None
 
 
 def _names(

@@ -1,7 +1,6 @@
 """Composes every folder's settings, from variables, secret files and a TOML file."""
 
 import os
-import tomllib
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -18,7 +17,7 @@ from pydantic_settings import (
 from ..connectors.settings import ConnectorSettings
 from ..consumers.settings import DeliverySettings
 from ..operations.retention.settings import RetentionSettings
-from ..operations.text_files import read_text
+from ..operations.text_files import parse_toml, read_text
 from ..outbox.attachments import AttachmentStore
 from ..outbox.plaintext import refuse_plain_http
 from ..store.connection import Connection
@@ -103,8 +102,9 @@ def settings_from(files: SettingsFiles) -> Settings:
     """Variables win over secret files, and those over the TOML file."""
     secrets = EnvSettingsSource(Settings)
     secrets.env_vars = {name: value for name, value in files.secrets.items() if value}
+    written = _with_plain_keys(parse_toml(files.toml, files.toml_path))
     try:
-        return Settings(**_merged(_parse_toml(files), secrets()))
+        return Settings(**_merged(written, secrets()))
     except ValidationError as error:
         raise OperatorError(explain_settings(error, Settings, files.toml_path)) from None
     except SettingsError as error:
@@ -134,13 +134,6 @@ def _read_secret_files() -> dict[str, str]:
         for path in paths
         if path.name.lower().startswith("sendonce_")
     }
-
-
-def _parse_toml(files: SettingsFiles) -> dict[str, Any]:
-    try:
-        return _with_plain_keys(tomllib.loads(files.toml))
-    except tomllib.TOMLDecodeError as error:
-        raise OperatorError(f"{files.toml_path} is not valid TOML: {error}.") from None
 
 
 def _merged(under: Any, over: Any) -> Any:

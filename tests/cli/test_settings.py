@@ -79,3 +79,17 @@ def test_a_named_file_must_exist(bare_cli, monkeypatch):
     save(SAMPLE)
     monkeypatch.setenv("SENDONCE_CONFIG", "staging.toml")
     assert "Cannot read staging.toml" in bare_cli.refusal("status")
+
+
+def test_toml_that_was_pasted_says_what_came_with_it(bare_cli, tmp_path):
+    mistakes = {
+        'namespace = "shop"\ndatabase_url =\u00a0"secret"': "no-break or invisible space",
+        '```toml\nnamespace = "shop"\n```': "Remove the lines with ```",
+        "# \u00a0\nnamespace = \u201csecret\u201d": "straight quotes",
+        "a = " + "[" * 5000: "nested too deeply",
+    }
+    for text, cause in mistakes.items():
+        (tmp_path / "sendonce.toml").write_text(text, encoding="utf-8")
+        message = bare_cli.refusal("status")
+        assert cause in message
+        assert "secret" not in message
