@@ -16,6 +16,7 @@ from ..mail.addresses import parse_mailbox
 from ..mail.compose import MAX_RECIPIENTS
 from ..mail.message import Unsendable
 from .contract import as_note
+from .json_reading import as_text
 
 _PLAIN_ID = re.compile(r"[\w.=+/-]{1,200}", re.ASCII)
 _CODE = re.compile(r"[A-Za-z_-]{1,64}")
@@ -122,7 +123,7 @@ def event_from(
 
 def address_may_exist(smtp_status: Any) -> bool:
     """Whether a status such as 5.2.2 speaks against a provider's verdict of a hard bounce."""
-    return bool(_NOT_ABOUT_THE_ADDRESS.match(str(smtp_status).strip()))
+    return bool(_NOT_ABOUT_THE_ADDRESS.match(as_text(smtp_status).strip()))
 
 
 def unix_seconds(timestamp: str) -> int | None:
@@ -144,7 +145,7 @@ def plain_id(value: Any) -> str | None:
 
 def read_time(value: Any) -> datetime | None:
     try:
-        if isinstance(value, int | float):
+        if type(value) in (int, float):
             return datetime.fromtimestamp(value, UTC)
         moment = datetime.fromisoformat(value)
         return moment.astimezone(UTC) if moment.tzinfo else None

@@ -16,7 +16,7 @@ from ..events import (
     require_recent,
     unix_seconds,
 )
-from ..json_reading import as_object, json_object
+from ..json_reading import as_object, as_text, json_object
 from .message_ids import recorded_id
 from .variables import notification_id_in
 
@@ -44,12 +44,12 @@ class MailgunEvents(EventReader):
         return [replace(event, is_single_use=True)]
 
     def _verified_token(self, block: dict[str, Any]) -> str:
-        token, timestamp = plain_id(block.get("token")), str(block.get("timestamp"))
+        token, timestamp = plain_id(block.get("token")), as_text(block.get("timestamp"))
         if token is None:
             raise Forged("The signature lacks its token.")
         require_recent(unix_seconds(timestamp), _OLDEST_MINUTES)
 
-        signed, offered = f"{timestamp}{token}".encode(), str(block.get("signature")).encode()
+        signed, offered = f"{timestamp}{token}".encode(), as_text(block.get("signature")).encode()
         expected = (hmac.digest(key, signed, "sha256").hex().encode() for key in self._keys)
         if not any(hmac.compare_digest(ours, offered) for ours in expected):
             raise Forged("The signature does not match.")
@@ -57,9 +57,10 @@ class MailgunEvents(EventReader):
 
 
 def _event(token: str, record: dict[str, Any]) -> Event | None:
-    is_failure = record.get("event") == "failed"
+    kind = as_text(record.get("event"))
+    is_failure = kind == "failed"
     delivery = as_object(record.get("delivery-status")) if is_failure else {}
-    status = _failure(record, delivery) if is_failure else _STATUSES.get(str(record.get("event")))
+    status = _failure(record, delivery) if is_failure else _STATUSES.get(kind)
     if status is None:
         return None
     notification_id = notification_id_in(record.get("user-variables"))
@@ -76,7 +77,7 @@ def _event(token: str, record: dict[str, Any]) -> Event | None:
 
 
 def _failure(record: dict[str, Any], delivery: dict[str, Any]) -> Status:
-    severity, reason = record.get("severity"), str(record.get("reason"))
+    severity, reason = record.get("severity"), as_text(record.get("reason"))
     if severity == "temporary":
         return Status.DELAYED
     if reason.startswith("suppress-"):

@@ -5,6 +5,7 @@ import re
 from ..contract import Outcome, Result, Scope
 from ..http.client import Reply
 from ..http.replies import bounded_wait, by_status, explained, wait_until_date, wait_until_reset
+from ..json_reading import as_text
 from .message_ids import made_by_mailgun
 
 _NOT_ALLOWED = "is not allowed to send"
@@ -19,7 +20,7 @@ def read_reply(reply: Reply) -> Result:
     if reply.is_success and b"Mailgun Magnificent API" in reply.body:
         # Its answer to a path that it does not know.
         return explained(Result(Outcome.BLOCKED, "wrong_endpoint"), reply)
-    prose = str(document.get("message") or "")
+    prose = as_text(document.get("message"))
     result = _classify(reply.status, prose.lower())
     if result.outcome in (Outcome.THROTTLED, Outcome.BLOCKED):
         result.retry_after_seconds = _seconds_to_wait(reply, prose)

@@ -6,9 +6,8 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-import orjson
-
 from ..events import Event, EventReader, Forged, Status, event_from
+from ..json_reading import as_text, json_object
 from .metadata import our_id_in
 
 # Postmark also files auto-replies, unsubscribes and the like as bounces. Those are left out.
@@ -41,12 +40,7 @@ class PostmarkEvents(EventReader):
         matches = [hmac.compare_digest(password, secret) for secret in self._secrets]
         if not any(matches):
             raise Forged("The password of Basic auth is missing or wrong.")
-        try:
-            record = orjson.loads(body)
-        except orjson.JSONDecodeError:
-            return []
-        event = _read_event(record, password) if isinstance(record, dict) else None
-        return [event] if event else []
+        return [event] if (event := _read_event(json_object(body), password)) else []
 
 
 def _password(authorization: str) -> bytes:
@@ -82,10 +76,10 @@ def _read_event(record: dict[str, Any], secret: bytes) -> Event | None:
 
 def _repeat_key(record: dict[str, Any], secret: bytes) -> str:
     kind = record["RecordType"].lower()
-    if isinstance(number := record.get("ID"), int) and number:
+    if type(number := record.get("ID")) is int and number:
         return f"{kind}-{number}"
     # A delivery has no ID. The digest is keyed because it becomes evidence, which outlives an
     # erasure: with a plain one, anybody could test a guess at the address.
-    parts = [record.get(name) for name in ("MessageID", "Type", "Recipient", "Email")]
-    digest = hmac.digest(secret, json.dumps(list(map(str, parts))).encode(), "sha256")
+    parts = [as_text(record.get(name)) for name in ("MessageID", "Type", "Recipient", "Email")]
+    digest = hmac.digest(secret, json.dumps(parts).encode(), "sha256")
     return f"{kind}-{digest.hex()[:32]}"

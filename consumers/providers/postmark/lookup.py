@@ -7,6 +7,7 @@ from ..contract import ID_TAG, Proof, Sought
 from ..events import plain_id
 from ..http.adapter import Ask
 from ..http.client import Request
+from ..json_reading import objects_in
 from .metadata import our_id_in
 from .settings import PostmarkSettings
 
@@ -24,9 +25,9 @@ async def search(
             f"metadata_{ID_TAG}": mail.id,
         }
         url = f"{settings.base_url}/messages/outbound?{urlencode(query)}"
-        results = (await ask(Request("GET", url, headers))).get("Messages")
-        for result in results if isinstance(results, list) else ():
+        page = await ask(Request("GET", url, headers))
+        for result in objects_in(page.get("Messages")):
             # A search that ignored its filter, or matched loosely, must not pass for proof.
-            if isinstance(result, dict) and our_id_in(result) == mail.id:
+            if our_id_in(result) == mail.id:
                 yield Proof(mail.id, plain_id(result.get("MessageID")))
                 break

@@ -3,10 +3,12 @@
 import re
 from typing import Any
 
+from ...mail.message import one_line
 from ..contract import Outcome, Result, Scope, as_note
 from ..events import plain_id
 from ..http.client import Reply
 from ..http.replies import by_status, explained
+from ..json_reading import as_text, objects_in
 
 _MAINTENANCE = 100
 _SEVERAL_ERRORS = 11
@@ -20,9 +22,10 @@ def read_reply(reply: Reply) -> Result:
 
 def read_result(answer: dict[str, Any], reply: Reply, in_batch: bool = False) -> Result:
     """`answer` is the object in `reply` that is about one mail."""
-    code, prose = answer.get("ErrorCode"), str(answer.get("Message") or "")
+    code, prose = _code_and_prose(answer)
     # While Postmark is delayed, an acceptance has no code.
-    if reply.is_success and not code and (message_id := plain_id(answer.get("MessageID"))):
+    is_ok = reply.is_success and answer.get("ErrorCode") in (0, None)
+    if is_ok and (message_id := plain_id(answer.get("MessageID"))):
         refused = _inactive_addresses(prose)
         note = as_note(prose) if refused else None
         return Result(Outcome.ACCEPTED, provider_message_id=message_id, refused=refused, note=note)
@@ -43,13 +46,19 @@ def read_check_reply(reply: Reply) -> Result | None:
     stream = reply.json_object()
     if "MessageStreamType" not in stream:
         return Result(Outcome.BLOCKED, "wrong_endpoint")
-    if str(stream["MessageStreamType"]).lower() == "inbound" or stream.get("ArchivedAt"):
+    if as_text(stream["MessageStreamType"]).lower() == "inbound" or stream.get("ArchivedAt"):
         note = "The message stream is archived, or is for inbound mail."
         return Result(Outcome.BLOCKED, "wrong_message_stream", note=note)
     return None
 
 
-def _status_alone(code: Any) -> int:
+def _code_and_prose(answer: dict[str, Any]) -> tuple[int | None, str]:
+    """A code that is no number proves no refusal: the mail could then be sent twice."""
+    code = answer.get("ErrorCode")
+    return code if type(code) is int else None, as_text(answer.get("Message"))
+
+
+def _status_alone(code: int) -> int:
     """A batch gets HTTP 200 whatever became of its members. This is what the code comes with."""
     if code == _SERVER_ERROR:
         return 500
@@ -58,23 +67,17 @@ def _status_alone(code: Any) -> int:
 
 def _inactive_addresses(prose: str) -> tuple[str, ...]:
     """Postmark names the recipients that it skipped only in its prose."""
-    words = prose.lower().partition("inactive addresses:")[2].replace(",", " ").split()
+    words = one_line(prose).lower().partition("inactive addresses:")[2].replace(",", " ").split()
     return tuple(word.rstrip(".") for word in words if "@" in word)
 
 
-def _each_error(errors: Any) -> list[tuple[Any, str]]:
+def _each_error(errors: Any) -> list[tuple[int | None, str]]:
     """`Errors` holds a list of errors for each faulty field."""
     groups = errors.values() if isinstance(errors, dict) else [errors]
-    return [
-        (error.get("ErrorCode"), str(error.get("Message") or ""))
-        for group in groups
-        if isinstance(group, list)
-        for error in group
-        if isinstance(error, dict)
-    ]
+    return [_code_and_prose(error) for group in groups for error in objects_in(group)]
 
 
-def _classify(status: int, code: Any, prose: str) -> Result:
+def _classify(status: int, code: int | None, prose: str) -> Result:
     if code == _MAINTENANCE:
         return Result(Outcome.TRANSIENT, "maintenance")
     if status == 429 or status >= 500:

@@ -10,6 +10,7 @@ from ..contract import Outcome, Result
 from ..events import plain_id
 from ..http.adapter import unreadable_batch_reply
 from ..http.client import Reply
+from ..json_reading import as_text
 from .replies import read_member_error, read_reply
 
 _QUOTAS = ("daily_quota", "monthly_quota")
@@ -50,5 +51,5 @@ def _errors_by_index(errors: Any, size: int) -> dict[int, str] | None:
         index = error.get("index") if isinstance(error, dict) else None
         if type(index) is not int or not 0 <= index < size or index in found:
             return None
-        found[index] = str(error.get("message") or "")
+        found[index] = as_text(error.get("message"))
     return found

@@ -1,12 +1,12 @@
 """Resend's webhook events, which Svix signs."""
 
-import json
 from collections.abc import Mapping
 from typing import Any
 
 from ....outbox.signatures import InvalidSignature, verify_signature
 from ..contract import ID_TAG
 from ..events import Event, EventReader, Forged, Status, event_from
+from ..json_reading import as_object, as_text, json_object
 
 _STATUSES = {
     "email.sent": Status.SENT,
@@ -38,19 +38,17 @@ class ResendEvents(EventReader):
 
 
 def read_event(webhook_id: str, body: bytes) -> Event | None:
-    try:
-        envelope = json.loads(body)
-        status, data = _STATUSES[envelope["type"]], envelope["data"]
-        notification_id = data["tags"][ID_TAG]
-    except (ValueError, LookupError, TypeError, RecursionError):
+    envelope = json_object(body)
+    if (status := _STATUSES.get(as_text(envelope.get("type")))) is None:
         return None
 
+    data = as_object(envelope.get("data"))
     member, code = _CAUSES.get(status, ("", ""))
-    cause = given if isinstance(given := data.get(member), dict) else {}
+    cause = as_object(data.get(member))
     if status is Status.BOUNCED and cause.get("type") != "Permanent":
         status = Status.SOFT_BOUNCED
     return event_from(
-        notification_id,
+        as_object(data.get("tags")).get(ID_TAG),
         status,
         recipients=_recipients(status, data.get("to")),
         webhook_id=webhook_id,

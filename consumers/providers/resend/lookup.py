@@ -16,6 +16,7 @@ from ..contract import ID_TAG, Proof, RequestFailed, Sought
 from ..events import plain_id, read_time
 from ..http.adapter import Ask
 from ..http.client import Request
+from ..json_reading import as_text, objects_in
 from .request import MAX_BODY_BYTES
 
 MAX_PAGES = 100
@@ -89,7 +90,7 @@ class Lookup:
         query = {"limit": str(_PAGE_SIZE)}
         for _ in range(MAX_PAGES if self._missing else 0):
             page = await self._get(f"?{urlencode(query)}", _MAX_PAGE_BYTES)
-            entries = [entry for one in _objects(page.get("data")) if (entry := _read_entry(one))]
+            entries = list(filter(None, map(_read_entry, objects_in(page.get("data")))))
             for entry in entries:
                 yield entry
             earliest = min(mail.started_at for mail in self._missing.values()) - SLACK
@@ -105,8 +106,8 @@ class Lookup:
             if failure.result.reason == "wrong_endpoint":  # A 404: it was listed, and is gone.
                 return []
             raise
-        tags = _objects(mail.get("tags"))
-        return [str(tag.get("value")) for tag in tags if tag.get("name") == ID_TAG]
+        tags = objects_in(mail.get("tags"))
+        return [as_text(tag.get("value")) for tag in tags if tag.get("name") == ID_TAG]
 
     async def _get(self, suffix: str, most_bytes: int) -> dict[str, Any]:
         return await self._ask(
@@ -119,9 +120,5 @@ def _read_entry(listed: dict[str, Any]) -> _Entry | None:
     if entry_id is None or created_at is None:
         return None
     to = given if isinstance(given := listed.get("to"), list) else [given]
-    addresses = [str(mailbox).rpartition("<")[2].strip("> ").lower() for mailbox in to]
+    addresses = [as_text(mailbox).rpartition("<")[2].strip("> ").lower() for mailbox in to]
     return _Entry(entry_id, created_at, addresses)
-
-
-def _objects(value: Any) -> list[dict[str, Any]]:
-    return [one for one in value if isinstance(one, dict)] if isinstance(value, list) else []

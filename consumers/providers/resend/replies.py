@@ -4,6 +4,7 @@ from ..contract import Outcome, Result, Scope, as_note
 from ..events import plain_id
 from ..http.client import Reply
 from ..http.replies import by_status, explained
+from ..json_reading import as_text
 
 # An error about one member of a batch has only prose. These stand for the status and name that the
 # same fault has alone, in case Resend lists there what is not the member's fault.
@@ -20,7 +21,7 @@ def read_reply(reply: Reply) -> Result:
     document = reply.json_object()
     if reply.is_success and (message_id := plain_id(document.get("id"))):
         return Result(Outcome.ACCEPTED, provider_message_id=message_id)
-    name, prose = str(document.get("name") or ""), str(document.get("message") or "")
+    name, prose = as_text(document.get("name")), as_text(document.get("message"))
     return explained(_classify(reply.status, name, prose), reply, name, prose)
 
 

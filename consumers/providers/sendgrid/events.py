@@ -24,7 +24,7 @@ from ..events import (
     require_recent,
     unix_seconds,
 )
-from ..json_reading import objects_in
+from ..json_reading import as_text, objects_in, parse_json
 from .replies import request_id
 
 # SendGrid repeats a request for 24 hours, and does not say that it signs it anew.
@@ -57,12 +57,7 @@ class SendGridEvents(EventReader):
 
     def _read(self, headers: Mapping[str, str], body: bytes) -> list[Event]:
         self._verify(headers, body)
-        try:
-            # A mail server's words can be in any encoding, and must not cost the whole array.
-            records = objects_in(json.loads(body.decode(errors="replace")))
-        except (ValueError, RecursionError):
-            return []
-        return [event for record in records if (event := _event(record))]
+        return [event for record in objects_in(parse_json(body)) if (event := _event(record))]
 
     def _verify(self, headers: Mapping[str, str], body: bytes) -> None:
         timestamp = headers.get(_TIMESTAMP, "")
@@ -109,7 +104,7 @@ def _meaning(record: dict[str, Any]) -> tuple[Status | None, str | None]:
             cause = _code(record.get("reason"))
             return (Status.SUPPRESSED, cause) if cause in _LISTED else (Status.FAILED, "dropped")
         case kind:
-            return _STATUSES.get(str(kind)), None
+            return _STATUSES.get(as_text(kind)), None
 
 
 def _code(words: Any) -> str | None:
@@ -117,4 +112,5 @@ def _code(words: Any) -> str | None:
 
 
 def _digest(record: dict[str, Any]) -> str:
-    return hashlib.sha256(json.dumps(record).encode()).hexdigest()
+    texts = {name: as_text(value) for name, value in record.items()}
+    return hashlib.sha256(json.dumps(texts).encode()).hexdigest()

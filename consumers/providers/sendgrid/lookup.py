@@ -17,7 +17,7 @@ from ..contract import ID_TAG, Proof, RequestFailed, Sought
 from ..events import read_time
 from ..http.adapter import Ask
 from ..http.client import Request
-from ..json_reading import objects_in
+from ..json_reading import as_object, as_text, objects_in
 from .replies import request_id
 
 MAX_RESULTS = 1000
@@ -105,7 +105,7 @@ class EmailLogs:
             log_id = record.get("sg_message_id")
             created_at = read_time(record.get("sg_message_id_created_at"))
             if (theirs := request_id(log_id)) and created_at:
-                recipient = str(record.get("to_email")).lower()
+                recipient = as_text(record.get("to_email")).lower()
                 entries.append(_Entry(str(log_id), theirs, recipient, created_at))
         return _Listing(entries, is_complete=len(records) < MAX_RESULTS)
 
@@ -120,8 +120,7 @@ class EmailLogs:
             raise
         if not detail:
             return None
-        arguments = detail.get("custom_args")
-        ours = str(arguments.get(ID_TAG)) if isinstance(arguments, dict) else None
+        ours = as_text(as_object(detail.get("custom_args")).get(ID_TAG)) or None
         self._known[entry.request_id] = ours
         if len(self._known) > _REMEMBERED_DETAILS:
             self._known.popitem(last=False)

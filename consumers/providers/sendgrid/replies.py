@@ -7,7 +7,7 @@ from ..contract import Outcome, Result, Scope, as_note
 from ..events import plain_id
 from ..http.client import Reply
 from ..http.replies import by_status, explained, wait_until_reset
-from ..json_reading import objects_in
+from ..json_reading import as_text, objects_in
 
 _SPENT_QUOTA = re.compile(r"maximum credits exceeded|exceeded your messaging limits", re.IGNORECASE)
 
@@ -16,8 +16,8 @@ def read_reply(reply: Reply) -> Result:
     if reply.is_success and (message_id := request_id(reply.headers.get("x-message-id"))):
         return Result(Outcome.ACCEPTED, provider_message_id=message_id)
     errors = objects_in(reply.json_object().get("errors"))
-    prose = " ".join(str(error.get("message") or "") for error in errors)
-    fields = [str(error["field"]) for error in errors if error.get("field")]
+    prose = " ".join(as_text(error.get("message")) for error in errors)
+    fields = [field for error in errors if (field := as_text(error.get("field")))]
     result = _classify(reply.status, prose, fields)
     if result.outcome is Outcome.THROTTLED:
         result.retry_after_seconds = wait_until_reset(reply.headers)

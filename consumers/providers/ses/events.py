@@ -4,8 +4,8 @@ from typing import Any
 
 from ...mail.compose import MAX_RECIPIENTS
 from ..contract import ID_TAG
-from ..events import Event, Status, address_may_exist, event_from
-from ..json_reading import as_list, as_object
+from ..events import Event, Status, address_may_exist, event_from, plain_id
+from ..json_reading import as_list, as_object, as_text
 
 _HARD_BOUNCES = ("General", "NoEmail")
 # Kinds of feedback report that say nothing against the mail's content.
@@ -18,10 +18,12 @@ def read_events(webhook_id: Any, record: dict[str, Any]) -> list[Event]:
     if len(ids) != 1:
         return []
     findings = _findings(record, mail)
+    # Without an ID of its own, an event would pass for a repeat of the last such one.
+    is_numbered = len(findings) > 1 and plain_id(webhook_id)
     events = (
         event_from(
             ids[0],
-            webhook_id=f"{webhook_id}.{place}" if len(findings) > 1 else webhook_id,
+            webhook_id=f"{webhook_id}.{place}" if is_numbered else webhook_id,
             provider_message_id=mail.get("messageId"),
             **finding,
         )
@@ -60,7 +62,7 @@ def _findings(record: dict[str, Any], mail: dict[str, Any]) -> list[dict[str, An
 def _bounce(bounce: dict[str, Any], recipient: dict[str, Any]) -> dict[str, Any]:
     subtype = bounce.get("bounceSubType")
     is_hard = bounce.get("bounceType") == "Permanent" and subtype in _HARD_BOUNCES
-    if "Suppress" in str(subtype) or subtype == "UnsubscribedRecipient":
+    if "Suppress" in as_text(subtype) or subtype == "UnsubscribedRecipient":
         status = Status.SUPPRESSED
     elif recipient.get("action") == "delayed":
         status = Status.DELAYED

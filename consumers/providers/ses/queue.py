@@ -11,7 +11,7 @@ from ....outbox.model import MEGABYTE
 from ..contract import Outcome, RequestFailed, Result
 from ..events import Event, EventQueue
 from ..http.client import HttpClient, Request
-from ..json_reading import json_object
+from ..json_reading import as_text, json_object, objects_in
 from .events import read_events
 from .replies import read_failure
 from .settings import SesService
@@ -67,14 +67,14 @@ class SqsEvents(EventQueue):
             "VisibilityTimeout": hidden_seconds,
         }
         answer = await self._ask("ReceiveMessage", arguments, wait_seconds + _REQUEST_SECONDS)
-        messages = answer.get("Messages") or []
-        if not isinstance(messages, list) or not all(isinstance(one, dict) for one in messages):
+        messages = objects_in(answer.get("Messages"))
+        if answer.get("Messages") and not messages:
             raise RequestFailed(Result(Outcome.UNKNOWN, "unexpected_reply"))
         return messages
 
     async def _delete(self, messages: list[dict[str, Any]]) -> None:
         entries = [
-            {"Id": str(place), "ReceiptHandle": message.get("ReceiptHandle")}
+            {"Id": str(place), "ReceiptHandle": as_text(message.get("ReceiptHandle"))}
             for place, message in enumerate(messages)
         ]
         answer = await self._ask("DeleteMessageBatch", {"Entries": entries}, _REQUEST_SECONDS)

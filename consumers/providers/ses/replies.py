@@ -1,13 +1,17 @@
 """What a reply from AWS means. Most errors have the status 400, so the name decides."""
 
 import re
+from dataclasses import replace
 
 from ..contract import Outcome, Result, Scope
 from ..events import plain_id
 from ..http.client import Reply
 from ..http.replies import by_status, explained
+from ..json_reading import as_text
 
 _XML_CODE = re.compile(rb"<Code>([\w.]{1,100})</Code>")
+# After a wrong signature, AWS quotes the signed headers, and the session token is among them.
+_QUOTED_REQUEST = "The Canonical String"
 _WRONG_CLOCK = ("signature expired", "signature not yet current")
 _NO_CONFIGURATION_SET = re.compile(r"configuration set \S+ does not exist")
 
@@ -38,7 +42,8 @@ def read_failure(reply: Reply) -> Result:
     name, prose = _error_of(reply)
     is_refusal = 400 <= reply.status < 500
     result = _classify(reply.status, name, prose.lower()) if is_refusal else by_status(reply.status)
-    return explained(result, reply, name, prose)
+    note = explained(result, reply, name, prose).note or ""
+    return replace(result, note=note.partition(_QUOTED_REQUEST)[0].rstrip())
 
 
 def _error_of(reply: Reply) -> tuple[str, str]:
@@ -52,8 +57,8 @@ def _error_of(reply: Reply) -> tuple[str, str]:
         or document.get("Code")
         or (in_xml[1].decode() if in_xml else "")
     )
-    name = str(label).partition(":")[0].rpartition("#")[2].removesuffix("Exception")
-    return name, str(document.get("message") or document.get("Message") or "")
+    name = as_text(label).partition(":")[0].rpartition("#")[2].removesuffix("Exception")
+    return name, as_text(document.get("message") or document.get("Message"))
 
 
 def _classify(status: int, name: str, prose: str) -> Result:

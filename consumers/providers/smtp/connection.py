@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import re
 import ssl
 from typing import cast
 
@@ -22,6 +23,7 @@ from .settings import SmtpSettings
 # What a conversation can end with. TimeoutError and TLS errors are kinds of OSError.
 FAILURES = (SMTPException, OSError)
 
+_SIZE = re.compile(r"[0-9]{1,20}")  # RFC 1870
 _CHUNK_BYTES = 64 * 1024
 _DRAIN_POLL_SECONDS = 0.002
 
@@ -75,7 +77,7 @@ class Connection:
             options.append(b"BODY=8BITMIME")  # A forwarded mail goes as it is.
         size = len(content)
         limit = self._client.esmtp_extensions.get("size", "")
-        if limit.isdecimal() and 0 < int(limit) < size:
+        if _SIZE.fullmatch(limit) and 0 < int(limit) < size:
             note = f"The server takes {int(limit):,} bytes after encoding. This has {size:,}."
             raise Unsendable("message_too_large", note)
         await self._expect(250, f"MAIL FROM:<{sender}>".encode(), *options)
