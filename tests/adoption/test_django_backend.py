@@ -20,6 +20,7 @@ from django.utils.safestring import mark_safe
 from django.utils.translation import gettext_lazy
 
 from sendonce.outbox.django import EmailBackend
+from tests.outbox.django_warnings import attaching_mime_base
 from tests.outbox.mail import rows
 from tests.outbox.test_drivers import with_django
 
@@ -63,7 +64,7 @@ def test_a_rich_message_reaches_the_provider(installation, records, provider):
         bcc=["audit@shop.example"],
         reply_to=["replaced@shop.example"],
         alternatives=[(mark_safe('<img src="cid:logo">'), "text/html")],
-        attachments=[("Reçu n°12.pdf", b"%PDF\x00", None), ("a.csv", "é", "text/csv"), logo],
+        attachments=[("Reçu n°12.pdf", b"%PDF\x00", None), ("a.csv", "é", "text/csv")],
         headers={
             "From": "Help <help@shop.example>",
             "To": f'"Lee, Kim" <{KIM}>',
@@ -72,6 +73,8 @@ def test_a_rich_message_reaches_the_provider(installation, records, provider):
             "x-sendonce-KEY": "order:42",
         },
     )
+    with attaching_mime_base():
+        rich.attach(logo)
     rich.attachments.append(note)
     assert rich.send() == 1
     message(to=["kim@@mail"], headers={"To": "Kim <kim@@mail>"}).send()
@@ -165,9 +168,11 @@ def test_what_cannot_be_carried_is_refused_with_its_batch(db):
 
     report = message()
     report.mixed_subtype = "report"
+    with attaching_mime_base():
+        with_parts = message(attachments=[MIMEMultipart()])
     refusals = {
         "must be text": message(alternatives=[(PNG, "image/png")]),
-        "multipart/mixed": message(attachments=[MIMEMultipart()]),
+        "multipart/mixed": with_parts,
         "From holds": message(headers={"From": f"{KIM}, {SAM}"}),
         "Reply-To holds": message(reply_to=["Help desk"]),
         "to holds something": message(to=["kim@my_mail.example"]),

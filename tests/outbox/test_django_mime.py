@@ -15,6 +15,7 @@ from sendonce.consumers.mail.compose import compose
 from sendonce.consumers.mail.mime import mime_bytes
 from sendonce.outbox import Alternative, Attachment, Email
 from sendonce.outbox.django import EmailBackend
+from tests.outbox.django_warnings import attaching_mime_base
 from tests.outbox.mail import rows
 from tests.outbox.test_drivers import with_django
 
@@ -100,7 +101,9 @@ def sent(db, given):
 
 
 def test_each_kind_means_what_it_does_from_django(db):
-    for name, given in cases().items():
+    with attaching_mime_base():
+        messages = cases()
+    for name, given in messages.items():
         copies = sent(db, given)
         recipients = [address for copy in copies for address in copy.recipients]
         assert sorted(recipients) == sorted(set(given.recipients())), name

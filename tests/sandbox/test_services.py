@@ -48,11 +48,12 @@ def test_a_mail_reaches_the_ledger_and_the_inbox(stand_in, kind):
 
 def test_mailgun_takes_mime(stand_in):
     provider = stand_in("mailgun")
-    vendors.mailgun(provider).mimemessage.create(
-        data={"to": f"{KIM}, bo@mail.example", "v:sendonce_id": ID},
-        files={"message": ("message.mime", mime().as_bytes())},
-        domain="shop.example",
-    )
+    with vendors.mailgun(provider) as sdk:
+        sdk.mimemessage.create(
+            data={"to": f"{KIM}, bo@mail.example", "v:sendonce_id": ID},
+            files={"message": ("message.mime", mime().as_bytes())},
+            domain="shop.example",
+        )
     [row] = provider.ledger(bodies=True)
     assert (row.to, row.recipients, row.notification_id) == ([KIM], [KIM, "bo@mail.example"], ID)
     assert row.body["html"].strip() == vendors.HTML
@@ -148,7 +149,8 @@ def test_the_reads_that_try_a_key(stand_in):
     assert vendors.postmark(postmark, lambda client: client.stream.get("outbound")).id == "outbound"
     scopes = vendors.sendgrid_api(stand_in("sendgrid", send_only=True)).client.scopes.get()
     assert scopes.to_dict == {"scopes": ["mail.send"]}
-    domain = vendors.mailgun(stand_in("mailgun")).domains.get(domain_name="shop.example")
+    with vendors.mailgun(stand_in("mailgun")) as sdk:
+        domain = sdk.domains.get(domain_name="shop.example")
     assert domain.json()["domain"]["state"] == "active"
 
 
@@ -177,9 +179,10 @@ def find_at_mailgun(provider):
     values = [{"label": ID, "value": ID}]
     condition = {"attribute": "user_variables", "comparator": "contains", "values": values}
     request = {"events": ["accepted"], "filter": {"AND": [condition]}}
-    reply = vendors.mailgun(provider).analytics_logs.create(
-        data=json.dumps(request), headers={"Content-Type": "application/json"}
-    )
+    with vendors.mailgun(provider) as sdk:
+        reply = sdk.analytics_logs.create(
+            data=json.dumps(request), headers={"Content-Type": "application/json"}
+        )
     reply.raise_for_status()
     return [item["message"]["headers"]["message-id"] for item in reply.json()["items"]]
 

@@ -100,9 +100,9 @@ def _by_sendgrid(provider, to, tag, changes):
 
 def _by_mailgun(provider, to, tag, changes):
     form = {"from": SENDER, "to": to, "subject": SUBJECT, "html": HTML, "v:sendonce_id": tag}
-    reply = mailgun(provider).messages.create(
-        data=form | changes, files=[("attachment", ("a.pdf", FILE))], domain=options.MAILGUN_DOMAIN
-    )
+    files = [("attachment", ("a.pdf", FILE))]
+    with mailgun(provider) as sdk:
+        reply = sdk.messages.create(data=form | changes, files=files, domain=options.MAILGUN_DOMAIN)
     reply.raise_for_status()
     return json.loads(reply.content)["id"].strip("<>")
 
