@@ -108,8 +108,11 @@ def test_only_the_reply_to_the_dot_settles_an_smtp_mail(smtp, db, data):
     result = smtp.send(changes, last)
 
     replies = USUAL | changes
-    if "dot" not in smtp.steps:
+    if "data" not in smtp.steps:
         assert result.outcome in NOT_SENT
+    elif "dot" not in smtp.steps:
+        # The dot may have left before the adapter saw the server hang up.
+        assert result.outcome is not Outcome.ACCEPTED
     elif result.outcome is not Outcome.UNKNOWN:
         code = rb"(?m)^2\d\d" if result.outcome is Outcome.ACCEPTED else rb"(?m)^[45]\d\d"
         assert re.search(code, replies["dot"])

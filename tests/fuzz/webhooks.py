@@ -27,7 +27,7 @@ PROVIDERS = {kind: table | _EVENT_KEYS[kind] for kind, table in TABLES.items()}
 
 
 def samples(kind, mail, prose=PROSE):
-    """A hard bounce comes first."""
+    """A hard bounce comes first. Each has one length for any mail, as the draws depend on it."""
     tags, unique = {"sendonce_id": mail}, uuid.UUID(mail)
     if kind == "resend":
         data = {"email_id": "m-1", "to": [KIM], "tags": tags}
@@ -40,7 +40,7 @@ def samples(kind, mail, prose=PROSE):
         common = {"MessageID": "m-1", "Metadata": tags}
         bounce = {"Type": "HardBounce", "Email": KIM, "BouncedAt": MOMENT, "Details": prose}
         return [
-            common | {"RecordType": "Bounce", "ID": unique.int % 2**62} | bounce,
+            common | {"RecordType": "Bounce", "ID": 10**18 + unique.int % 10**18} | bounce,
             common | {"RecordType": "Delivery", "Recipient": KIM, "DeliveredAt": MOMENT},
         ]
     if kind == "mailgun":
