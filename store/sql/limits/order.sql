@@ -4,7 +4,7 @@
 -- size, and a null room has no limit.
 CREATE TYPE need AS (name text, amount integer, room bigint);
 
--- A part of the worker, of which consumers/leases.py says how much is left for each tenant.
+-- A part of the worker, of which consumers/capacity.py says how much is left for each tenant.
 CREATE FUNCTION own_need(worker jsonb, part text, tenant text, amount integer) RETURNS need
 LANGUAGE sql IMMUTABLE
 RETURN ROW(
