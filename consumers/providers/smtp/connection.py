@@ -138,11 +138,15 @@ class Connection:
         outcome = Outcome.UNKNOWN if self.stage is Stage.DOT else Outcome.TRANSIENT
         return Result(outcome, reason, note=as_note(str(error)) or None)
 
-    def quit(self) -> None:
+    async def quit(self) -> None:
         """Leave an idle connection. The reply would change nothing, so nobody waits for it."""
         with contextlib.suppress(SMTPServerDisconnected):
             self._live_transport().write(b"QUIT\r\n")
-        self._client.close()
+        try:
+            await asyncio.sleep(0)  # uvloop writes at the end of its turn.
+        finally:
+            # An orderly end of TLS waits for the server, and would outlast the event loop.
+            self.abort()
 
     def abort(self) -> None:
         if self._transport is not None:

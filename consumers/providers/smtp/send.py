@@ -66,18 +66,18 @@ class SmtpProvider(Provider):
         except FAILURES as error:
             connection.abort()
             return connection.explain(error)
-        connection.quit()
+        await connection.quit()
         return None
 
     async def close(self) -> None:
         while self._idle:
-            self._idle.pop()[1].quit()
+            await self._idle.pop()[1].quit()
 
     async def _converse(self, message: Message, seconds: float) -> Result:
         began = asyncio.get_running_loop().time()
         message = with_service_headers(message, self._settings.smtp_headers(message))
         content = await off_loop(message, mime_bytes, message, format_datetime(datetime.now(UTC)))
-        reused = self._take_idle()
+        reused = await self._take_idle()
         connection = reused or Connection(self._settings, self._tls)
         is_reusable = False
         try:
@@ -101,9 +101,9 @@ class SmtpProvider(Provider):
         self._idle.append((time.monotonic(), connection))
         return result
 
-    def _take_idle(self) -> Connection | None:
+    async def _take_idle(self) -> Connection | None:
         while self._idle and time.monotonic() - self._idle[0][0] > IDLE_SECONDS:
-            self._idle.popleft()[1].quit()
+            await self._idle.popleft()[1].quit()
         return self._idle.pop()[1] if self._idle else None
 
 
