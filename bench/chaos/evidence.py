@@ -2,6 +2,7 @@
 
 import gzip
 from collections import defaultdict
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -86,4 +87,6 @@ def _seen_by_providers(providers: Providers, wanted: set[str]) -> dict[str, list
 
 
 def _write(path: Path, document: Any) -> None:
+    if isinstance(document, Terms):
+        document = {field.name: getattr(document, field.name) for field in fields(document)}
     path.write_bytes(orjson.dumps(document, default=list, option=orjson.OPT_INDENT_2))

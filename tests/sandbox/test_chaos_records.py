@@ -1,14 +1,19 @@
-"""The application's own records in a campaign, which the checker takes at their word."""
+"""A campaign's own records: those that the checker takes at their word, and those it leaves."""
 
+import gzip
 import json
+from types import SimpleNamespace
 
 import httpx
+import psycopg
 import pytest
 
+from bench.chaos import evidence
 from bench.chaos.event_endpoint import EventEndpoint
 from bench.chaos.load import void_commits
 from sendonce.outbox.signatures import signed_headers, signing_key
-from sendonce.sandbox.checker import announcement
+from sendonce.sandbox.checker import Application, announcement, check
+from sendonce.sandbox.timing import Terms
 
 
 def test_only_a_commit_that_is_gone_from_a_failovers_span_is_void():
@@ -40,3 +45,31 @@ def test_the_endpoint_counts_each_verified_event_once_and_none_while_it_is_down(
         endpoint.recover()
         assert post("6") == 204
     assert endpoint.taken == {announcement("a", "message.closed", "failed"): 2}
+
+
+def test_a_broken_promise_and_a_failed_judge_leave_their_evidence(
+    installation, records, provider, tmp_path
+):
+    [mail] = records.enqueue_many(1)
+    installation.start_worker()
+    records.wait_for_states(accepted=1)
+    url, terms = installation.database_url, Terms(cancelled_at={mail: 0})
+    application = Application({mail}, set())
+    providers = SimpleNamespace(stand_ins={"resend": provider}, copies=lambda _: provider.copies())
+
+    verdict = check(application, url, provider, terms=terms)
+    with psycopg.connect(url) as connection:
+        evidence.keep_broken_promises(verdict, terms, providers, connection, tmp_path)
+    stale = json.loads((tmp_path / "stale.json").read_text())
+    assert stale["ids"] == [mail]
+    assert "attempt.started" in [event for _, event, _ in stale["mails"][mail]["timeline"]]
+    assert [one["resend"] for one in stale["mails"][mail]["at_providers"]] == [
+        "accepted",
+        "request",
+    ]
+
+    evidence.keep_records({"application": application, "terms": terms}, providers, url, tmp_path)
+    for name in ("application", "terms", "ledger-resend", "requests-resend"):
+        assert mail in (tmp_path / f"{name}.json").read_text()
+    for name in ("status", "history"):
+        assert mail in gzip.decompress((tmp_path / f"{name}.csv.gz").read_bytes()).decode()
