@@ -61,6 +61,7 @@ def freeze_worker(scene: Scene) -> None:
 
 def rewind_offsets(scene: Scene) -> None:
     with scene.broker, scene.witnesses, scene.stage.supervised.left_alone():
+        scene.working_workers()
         for worker in scene.stage.workers:
             worker.stop(timeout=10)
         insist(scene.topic.rewind, 4 * SESSION_SECONDS)

@@ -1,5 +1,6 @@
 """The documented upgrade from the first release, with mail open and in doubt."""
 
+import signal
 import time
 from pathlib import Path
 
@@ -26,9 +27,11 @@ def upgrade(after_seconds: float, scene: Scene) -> None:
             stage.run("setup")
             seconds = round(time.monotonic() - began, 1)
             still_open, in_doubt = _open_mail(stage)
+            for worker in stage.workers:
+                worker.send_signal(signal.SIGTERM)
             stage.use_new_release()
             for worker in stage.workers:
-                worker.stop()
+                worker.wait(30)
                 worker.start()
             for worker in stage.workers:
                 worker.wait_ready(lambda worker=worker: has_started(worker))
