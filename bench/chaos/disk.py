@@ -11,13 +11,13 @@ from sendonce.sandbox.stack.processes import Process
 from sendonce.sandbox.stack.scratch import ScratchDirectory
 
 # The image is sparse, and lies under its own mount point. The script stays to unmount it, so that
-# no mount is left when the campaign is killed.
+# no mount is left when the campaign is killed. Barriers would sync the image at each commit.
 _MOUNT = """
 set -e
 truncate -s "$2" image
 /sbin/mkfs.ext4 -q -m 0 -N 20000 -O ^has_journal image
 trap 'umount -l "$1"; exit' TERM
-mount -o loop,noatime image "$1"
+mount -o loop,noatime,nobarrier image "$1"
 echo mounted
 sleep infinity & wait
 """
