@@ -110,7 +110,7 @@ def setup(
             _set_up_stream(settings, settings.kafka, connection)
             return
         schema.set_streaming(connection, False)
-        say("Kafka      not configured: the sweep sends everything")
+        say("Kafka      not configured: workers poll Postgres for new mail")
         for leftover in check_unused_slot(connection, names):
             _warn(f"{leftover.detail} {leftover.fix}")
 

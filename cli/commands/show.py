@@ -75,6 +75,7 @@ def _print_answer(story: Story) -> None:
 def _print_details(story: Story) -> None:
     mail = story.mail
     note = None if story.words_for_lead else mail["note"]
+    made = sum(row["event"] == "attempt.started" for row in mail["timeline"])
     print_fields(
         {
             "ID": mail["id"],
@@ -87,7 +88,7 @@ def _print_details(story: Story) -> None:
             "Reason": mail["reason"],
             "In doubt": "yes: it may have been sent" if mail["in_doubt"] else None,
             "Provider's last words" if mail["in_doubt"] else "Last refusal": note,
-            "Attempts": mail["attempts"],
+            "Attempts": f"{mail['attempts']}" + (" that count" if made > mail["attempts"] else ""),
             "Policy": f"{mail['policy']}, version {mail['policy_version']}",
             "Template": mail["template"]
             and f"{mail['template']}, version {mail['template_version']}"

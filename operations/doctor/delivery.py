@@ -11,7 +11,7 @@ from ..amounts import counted
 from ..health.judgement import judge
 from ..health.trial import try_provider
 from ..status import read_status
-from .findings import Finding, failure, findings_from, ok
+from .findings import Finding, Health, failure, findings_from, ok
 
 _ABOUT_WORKERS = ("no_worker", "restore", "worker_cut_off", "settings_refused")
 # Other checks report these, at their own stage.
@@ -46,12 +46,18 @@ def check_workers_and_mail(
 async def check_providers(settings: DeliverySettings) -> list[Finding]:
     if not settings.providers:
         return [failure("providers", "None is set.", "Add [providers.main] to the settings.")]
-    checks = [
-        check(name, provider)
-        for name, provider in settings.providers.items()
-        for check in (try_provider, _check_events)
-    ]
-    return [finding for finding in await asyncio.gather(*checks) if finding]
+    checks = (_check_provider(name, provider) for name, provider in settings.providers.items())
+    return [finding for findings in await asyncio.gather(*checks) for finding in findings]
+
+
+async def _check_provider(name: str, settings: ProviderSettings) -> list[Finding]:
+    trial, events = await asyncio.gather(
+        try_provider(name, settings), _check_events(name, settings)
+    )
+    # The event queue shares the provider's login, so it would only repeat that failure.
+    if events is None or trial.health == events.health == Health.FAILED:
+        return [trial]
+    return [trial, events]
 
 
 async def _check_events(name: str, settings: ProviderSettings) -> Finding | None:

@@ -64,7 +64,7 @@ class _Words(NamedTuple):
 
 
 _GRAVEST_FIRST = ("failed", "warning", "unused", "ok")
-_LOOK_IN_SPAM = "Ask the person to look in their spam folder"
+_LOOK_IN_SPAM = "If the person cannot find it, ask them to look in their spam folder"
 _WORDS = {
     "delivered": _Words(
         "ok",

@@ -67,7 +67,7 @@ def look_up_one(connection: Connection, id_or_key: str, tenant: str | None = Non
     found = look_up(connection, id_or_key, tenant)
     if not found:
         raise OperatorError(
-            f"No notification has the ID or key '{id_or_key}'. Case matters in keys and tenants. "
+            f"No mail has the ID or key '{id_or_key}'. Case matters in keys and tenants. "
             "`sendonce find` searches by more."
         )
     if len(found) > 1:

@@ -10,6 +10,7 @@ _REASONS = {
     "database_interrupted": "the database failed before anything was sent",
     "deadline_passed": "its expiry came first",
     "discarded": "an operator discarded it",
+    "general": "the provider gave no cause",
     "larger_than_claimed": "it turned out to need a longer lease",
     "lease_expired": "its worker died or froze",
     "lease_too_short": "its worker had too little time left for a request",
@@ -22,6 +23,7 @@ _REASONS = {
     "recipient_not_allowed": "the settings allow no mail to one of its recipients",
     "replaced": "the application replaced it with a newer mail",
     "rescheduled": "the application moved it to a later time",
+    "waiting_for_budget": "it was prepared, and then found no budget",
 }
 ADVICE = {
     "outcome_unknown": "It may have been sent. Look for it at the provider before you replay.",

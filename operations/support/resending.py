@@ -22,7 +22,8 @@ WHY_NOT = {
     "content_removed": "Its content has been removed.",
     "cancelled": "The application has cancelled it.",
     "expired": "It has expired.",
-    "suppressed": "The address is suppressed. Lift that with `sendonce suppression remove`.",
+    "suppressed": "The address is suppressed. Lift that with "
+    "`sendonce suppression remove ADDRESS --tenant NAME`.",
 }
 
 

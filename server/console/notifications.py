@@ -33,4 +33,4 @@ def notification(visit: Visit) -> Response:
 
 
 def no_such_mail() -> Refusal:
-    return Refusal(404, "No notification has this ID", "Retention may have removed it.")
+    return Refusal(404, "No mail has this ID", "Retention may have removed it.")

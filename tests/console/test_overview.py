@@ -58,6 +58,14 @@ def test_the_verdict_names_late_mail_and_each_scope(
     expect_verdict(f"The tenant {tenant} is routed to gone")
     expect(page.locator(".stage .failed")).to_have_count(0)
 
+    set_tenant(db, "capped", {"daily_cap": 1}, TESTER)
+    records.enqueue_many(2, "capped", tenant="capped", policy="urgent")
+    checked = records.enqueue("checked", tenant="checked", policy="urgent", access={})
+    wait_until(lambda: records.outcome(checked)[1], "the access check to fail")
+    records.advance_clock(seconds=150)
+    expect_verdict("has used its daily cap")
+    expect_verdict("access check gives no decision")
+
     provider.inject("rate_limit", times=None, retry_after=200)
     mails = records.enqueue_many(40, policy="urgent")
     wait_until(lambda: ("queued", "rate_limited") in map(records.outcome, mails), "a 429")
