@@ -74,7 +74,8 @@ class Plan:
 
     @property
     def upgrade_second(self) -> float:
-        return min(30, self.seconds / 10) if self.upgrades else 0
+        """Soon, since the old release falls behind at once, as it sends no batches."""
+        return min(5, self.seconds / 10) if self.upgrades else 0
 
     def dice(self, purpose: str) -> random.Random:
         return random.Random(f"{self.seed}:{purpose}")
