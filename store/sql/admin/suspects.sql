@@ -10,7 +10,6 @@ CREATE TYPE suspicion AS (
 CREATE FUNCTION suspicions(mail notifications[], worker jsonb, known text[]) RETURNS suspicion[]
 LANGUAGE plpgsql AS $$
 DECLARE
-    moment CONSTANT timestamptz := clock();
     default_route CONSTANT text[] := ARRAY(SELECT name FROM providers_of(worker) WHERE is_default);
     batching CONSTANT text[] := ARRAY(
         SELECT fingerprint FROM providers_of(worker) WHERE batch_size > 1
@@ -27,7 +26,7 @@ BEGIN
             CASE WHEN n.in_doubt THEN n.fingerprint ELSE own.fingerprint END,
             CASE
                 WHEN unsafe.because IS NULL THEN n.created_at + own.key_window
-                ELSE least(n.created_at, moment)
+                ELSE long_ago()
             END,
             unsafe.because
         )::suspicion

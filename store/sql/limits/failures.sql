@@ -84,7 +84,9 @@ BEGIN
                     AND NOT is_paused AND n.failed_at IS NOT NULL AND (result).scope <> 'worker'
                 THEN least(coalesce(n.splits, 0) + 1, 3) ELSE n.splits
             END,
-            key_expires_at = CASE WHEN (result).needs_decision THEN moment ELSE key_expires_at END,
+            key_expires_at = CASE
+                WHEN (result).needs_decision THEN long_ago() ELSE key_expires_at
+            END,
             attempts = n.attempts - (had_started AND NOT counts)::integer,
             turned_away = least(10, turned_away + (is_turned_away(result) AND NOT is_paused)::int),
             lost_leases = CASE

@@ -17,10 +17,10 @@ BEGIN
 END $$;
 
 -- Ends all repeats of a batch. The sweep then hands its members to the search for proof.
-CREATE FUNCTION stop_repeating(batch uuid, moment timestamptz) RETURNS void
+CREATE FUNCTION stop_repeating(batch uuid) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
-    UPDATE notifications SET key_expires_at = moment
+    UPDATE notifications SET key_expires_at = long_ago()
     WHERE ref = ANY (ARRAY(SELECT ref FROM unnest(waiting_members(batch))));
 END $$;
 
@@ -65,7 +65,7 @@ BEGIN
     IF EXISTS (
         SELECT FROM notifications WHERE ref = ANY (batch.members) AND state::text = 'accepted'
     ) THEN
-        PERFORM stop_repeating(batch.id, moment);
+        PERFORM stop_repeating(batch.id);
         RETURN chosen;
     END IF;
 
@@ -198,7 +198,7 @@ BEGIN
         ) THEN
             incomplete := incomplete || failed.members;
         ELSE
-            PERFORM stop_repeating(failed.batch_id, moment);
+            PERFORM stop_repeating(failed.batch_id);
         END IF;
     END LOOP;
 

@@ -77,10 +77,10 @@ BEGIN
             first_started_at = coalesce(n.first_started_at, moment),
             key_expires_at = CASE
                 WHEN n.batch_id IS NOT NULL THEN n.key_expires_at
-                WHEN members > 1 THEN moment + own.key_window
+                WHEN members > 1 THEN key_end(moment, own.key_window)
                 -- After a restore, the window may have begun with an attempt that is not on record.
                 ELSE least(
-                    coalesce(n.first_started_at, moment) + own.key_window,
+                    key_end(coalesce(n.first_started_at, moment), own.key_window),
                     CASE WHEN n.in_doubt THEN n.key_expires_at END
                 )
             END

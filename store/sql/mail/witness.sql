@@ -104,7 +104,7 @@ BEGIN
         IF NOT FOUND OR n.born_in = database_identity() AND n.created_at > last_seen_before THEN
             gone := gone || lost.ref;
             INSERT INTO forgotten_mail
-            VALUES (lost.id, used.name, used.fingerprint, lost_since + used.key_window)
+            VALUES (lost.id, used.name, used.fingerprint, key_end(lost_since, used.key_window))
             ON CONFLICT DO NOTHING;
             CONTINUE;
         END IF;
@@ -120,7 +120,7 @@ BEGIN
         -- An acceptance settles this doubt in the same transaction.
         PERFORM put_in_doubt(
             ARRAY[(
-                n.ref, used.name, used.fingerprint, n.created_at + used.key_window, NULL
+                n.ref, used.name, used.fingerprint, key_end(n.created_at, used.key_window), NULL
             )::suspicion],
             'worker'
         );

@@ -14,6 +14,15 @@ CREATE TYPE provider_setup AS (
     can_look_up       boolean
 );
 
+-- The end of a key that protects nothing. Were that "now", a clock set back would allow a repeat.
+CREATE FUNCTION long_ago() RETURNS timestamptz
+LANGUAGE sql IMMUTABLE
+RETURN timestamptz 'epoch';
+
+CREATE FUNCTION key_end(first_use timestamptz, key_window interval) RETURNS timestamptz
+LANGUAGE sql STABLE
+RETURN CASE WHEN key_window = '0' THEN long_ago() ELSE first_use + key_window END;
+
 CREATE FUNCTION providers_of(worker jsonb) RETURNS SETOF provider_setup
 LANGUAGE sql STABLE
 BEGIN ATOMIC
