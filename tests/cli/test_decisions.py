@@ -13,7 +13,7 @@ def test_dead_letters_are_decided_by_key_id_and_filter(cli, records, db):
     )
     assert "--all" in cli.refusal("dlq", "replay", "--note", "Why")
     assert "--note" in cli.refusal("dlq", "discard", "--all", "--note", " ")
-    assert "No notification" in cli.refusal("dlq", "discard", "key-0", "typo", "--note", "Why")
+    assert "No mail has" in cli.refusal("dlq", "discard", "key-0", "typo", "--note", "Why")
     assert "No such option" in cli.refusal("dlq", "discard", "--all", "--accept-duplicate-risk")
     assert "dry run" in cli.run("dlq", "replay", "--all", "--dry-run")
     discarding = " ".join(cli.run("dlq", "discard", "--all", "--dry-run").split())

@@ -98,7 +98,7 @@ BEGIN
         'in_doubt', true,
         'provider', provider,
         'fingerprint', fingerprint,
-        'key_expires_at', key_expires_at,
+        'key_expires_at', nullif(key_expires_at, long_ago()),
         'unsafe_because', unsafe_because
     ))
     FROM marked;
