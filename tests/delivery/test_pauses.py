@@ -2,6 +2,8 @@
 
 import pytest
 
+from sendonce.consumers.providers.contract import Outcome, Result
+
 
 @pytest.mark.parametrize("fault", ["bad_key", "daily_quota"])
 def test_a_blocked_key_is_probed_and_dead_letters_nothing(worker, records, provider, sent, fault):
@@ -20,6 +22,18 @@ def test_a_blocked_key_is_probed_and_dead_letters_nothing(worker, records, provi
     records.pass_time(worker, steps=1, minutes=1)
     assert sent() == sorted(mails)
     assert records.changes()[-1] == "provider.resumed"
+
+
+def test_checks_go_on_after_a_slow_one_fails_last(worker, records, sent):
+    claims, timeout = worker.sender.claims, Result(Outcome.UNKNOWN, "timeout")
+    mail = records.enqueue()
+    worker.wait(claims.record_check(claims.providers, "main", timeout))
+    assert worker.claim() == []
+    for result in (None, timeout):
+        worker.wait(claims.record_check(claims.providers, "main", result))
+    assert records.changes() == ["provider.paused"]
+    records.pass_time(worker, steps=2, seconds=2)
+    assert sent() == [mail]
 
 
 def test_a_bad_key_does_not_hold_up_a_worker_with_a_new_one(make_worker, records, sent):

@@ -96,6 +96,8 @@ BEGIN
         is_down = true,
         failed_at = moment,
         probe_at = CASE WHEN known.is_down THEN known.probe_at ELSE excluded.probe_at END,
-        retry_at = excluded.retry_at;
+        retry_at = excluded.retry_at,
+        -- A check that began later may have passed already, and ended the checking.
+        check_at = coalesce(known.check_at, excluded.check_at);
     RETURN begin_pauses(worker, moment);
 END $$;
