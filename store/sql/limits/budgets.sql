@@ -36,10 +36,14 @@ BEGIN ATOMIC
         END
     FROM (SELECT date_trunc('day', moment, 'UTC')) AS calendar (today)
     LEFT JOIN meters AS was ON was.name = meter
-    -- A reading from the future, left by a clock that has since been put right, holds up nothing.
+    -- A reading from the future, left by a clock that was then set back, gives one token at most.
+    -- The start that takes it dates the meter anew.
     CROSS JOIN LATERAL (
         SELECT
-            least(capacity, was.tokens + rate * abs(date_part('epoch', moment - counted_at))),
+            least(
+                capacity, was.tokens + rate * abs(date_part('epoch', moment - counted_at)),
+                CASE WHEN counted_at > moment THEN greatest(was.tokens, 1) END
+            ),
             CASE date_trunc('day', counted_at, 'UTC') WHEN today THEN was.started_today ELSE 0 END,
             CASE WHEN counted_at <= moment THEN date_part('epoch', reserved_until - moment) END
     ) AS now (tokens, started_today, reserved_for)
