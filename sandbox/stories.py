@@ -97,7 +97,9 @@ class Stories:
     def _start(self, mail: str, story: Story, detail: dict[str, Any], stamp: float) -> None:
         via, is_first = intern(detail["via"]), story.first_path is None
         story.first_path = story.first_path or via
-        story.ending = None
+        # After a failover, the provider's event can close a mail before its attempt is recalled.
+        if not (via == "recall" and story.ending and story.ending.state == "accepted"):
+            story.ending = None
         if not stamp or mail not in self._tenants:
             return
         provider, request = intern(detail["provider"]), intern(detail["attempt_id"])

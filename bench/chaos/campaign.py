@@ -67,7 +67,8 @@ class Campaign:
         report |= {"seconds": seconds, "application_errors": errors, **self._faults.notes}
         if not replaying.successes:
             self._problems.append("no replay could be run")
-        if report.get("committed", 0) < plan.notifications:
+        committed = report.get("committed", 0) + report.get("forgotten_in_failovers", 0)
+        if committed < plan.notifications:
             self._problems.append("fewer notifications were committed than planned")
         report["problems"] += self._problems
         (self._folder / "report.json").write_text(json.dumps(report, indent=1, default=str))

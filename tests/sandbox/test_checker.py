@@ -252,3 +252,9 @@ def test_reads_the_real_views_and_ledger(installation, records, provider):
     provider.reset()
     forgotten = check(application, installation.database_url, provider)
     assert forgotten.faults.lost == application.committed
+
+
+def test_only_a_recalled_attempt_may_follow_an_acceptance():
+    recalled = ("attempt.started", STARTED[1] | {"via": "recall"})
+    assert judge(events=[ENQUEUED, CLOSED, recalled]).holds
+    assert judge(events=[ENQUEUED, CLOSED, STARTED]).faults.unexplained == {"a"}
