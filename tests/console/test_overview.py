@@ -41,6 +41,21 @@ def test_try_it_now_shows_the_providers_answer(signed_in, console, worker, provi
     expect(page.get_by_role("heading", level=1)).to_have_text("All is well")
 
 
+def test_a_burst_of_503s_blames_no_tenant(
+    signed_in, installation, worker, provider, records, tenant
+):
+    page, policy = signed_in, "quick"
+    installation.run("policy", "set", policy, "--backoff", "1s", "--max-backoff", "1s")
+    provider.inject("html_503", times=2)
+    mails = records.enqueue_many(8, tenant=tenant, policy=policy)
+    for mail in mails:
+        records.wait_for(mail, "accepted")
+    assert [request.status for request in provider.requests()].count(503) == 2
+    page.reload()
+    expect(page.get_by_role("heading", level=1)).to_have_text("All is well")
+    expect(page.locator("h2:text('retry unusually') + .figure")).to_have_text("None")
+
+
 def test_the_verdict_names_late_mail_and_each_scope(
     signed_in, installation, worker, provider, records, db, tenant
 ):

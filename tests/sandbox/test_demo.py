@@ -96,7 +96,11 @@ def test_ctrl_c_leaves_nothing_running(start_demo):
 
 def test_keep_leaves_the_inbox_and_the_console_up_until_ctrl_c(monkeypatch, capsys):
     def look_around(shop, provider, count):
-        take_order(shop, provider, count)
+        [receipt] = re.findall(r"receipt is (\S+)\.", take_order(shop, provider, count))
+        # Or the next order could share a batch with one that fails, and wait for its retry.
+        wait_until(
+            lambda: any(receipt in one.notification_ids for one in provider.requests()), "a request"
+        )
         if count < 4:
             return
         printed = dict(re.findall(r"(?m)^(Inbox|Console|Token) +(\S+)$", capsys.readouterr().out))
