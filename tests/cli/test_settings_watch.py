@@ -1,7 +1,6 @@
 """What a running process makes of its files when they change."""
 
 import asyncio
-import os
 
 import pytest
 from structlog.testing import capture_logs
@@ -58,10 +57,7 @@ class Scene:
 
 
 @pytest.fixture
-def scene(tmp_path, monkeypatch):
-    for name in [name for name in os.environ if name.startswith("SENDONCE_")]:
-        monkeypatch.delenv(name)
-    monkeypatch.chdir(tmp_path)
+def scene(bare_cli, tmp_path, monkeypatch):
     monkeypatch.setenv("SENDONCE_SECRETS_DIR", str(tmp_path / "secrets"))
     scene = Scene(tmp_path)
     scene.start()

@@ -1,18 +1,16 @@
 """SENDONCE_SECRETS_DIR."""
 
-import os
-
 import pytest
 
 from sendonce.cli.settings import load_settings
 from sendonce.store.errors import OperatorError
+from tests.cli.conftest import bare_cli
+
+__all__ = ["bare_cli"]
 
 
 @pytest.fixture
-def mount(tmp_path, monkeypatch):
-    for name in [name for name in os.environ if name.startswith("SENDONCE_")]:
-        monkeypatch.delenv(name)
-    monkeypatch.chdir(tmp_path)
+def mount(bare_cli, tmp_path, monkeypatch):
     monkeypatch.setenv("SENDONCE_SECRETS_DIR", str(tmp_path / "secrets"))
     return tmp_path / "secrets"
 
