@@ -88,7 +88,7 @@ def reads_elsewhere(settings: ConnectorSettings, store: StoreSettings) -> bool:
     wanted = connector_config(settings, store)
     with ConnectApi(settings, store.names) as api:
         current = api.config()
-    return current is not None and any(current.get(key) != wanted[key] for key in _ADDRESS)
+    return current is not None and _address(current) != _address(wanted)
 
 
 def discard_connector(
@@ -106,7 +106,7 @@ def discard_connector(
         if current is None:
             drop_slot(connection, names)
             return None
-        host, port, database = (current.get(key) for key in _ADDRESS)
+        host, port, database = _address(current)
         api.stop()
         api.forget_offsets()
         drop_slot(connection, names, former_database=database)
@@ -129,6 +129,10 @@ def stop_streaming(
         drop_slot(connection, store.names)
         drop_publication(connection, store.names)
     set_streaming(connection, False)
+
+
+def _address(config: dict[str, str]) -> tuple[str | None, ...]:
+    return tuple(map(config.get, _ADDRESS))
 
 
 def _require_same_database(connection: Connection, wanted: dict[str, str]) -> None:
@@ -155,8 +159,8 @@ def _require_ours(
         )
     if current is None:
         return
-    host, port, database = (current.get(key) for key in _ADDRESS)
-    same_address = all(current.get(key) == wanted[key] for key in _ADDRESS)
+    host, port, database = _address(current)
+    same_address = _address(current) == _address(wanted)
     # The slot shows that the connector was reading this database under another address.
     moved = slot.exists and database == wanted["database.dbname"]
     if not (same_address or moved):

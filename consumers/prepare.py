@@ -54,7 +54,7 @@ class Preparer:
         self._fetches = Shares(self._fetch, places=_FETCHES_AT_ONCE)
 
     async def load(self, leases: list[Lease]) -> None:
-        """Fetch together what `prepare` would fetch one by one, and tries again if this fails."""
+        """Fetch together what `prepare` would fetch one by one. It tries again if this fails."""
         with contextlib.suppress(psycopg.Error):
             await self._claims.load([lease for lease in leases if lease.email is None])
 

@@ -1,4 +1,4 @@
-"""A Message as MIME, written by the `email` package. The same Message gives the same bytes.
+"""A Message as MIME, written by the `email` package. One Message and date give the same bytes.
 
 The package's generator copies content line by line, and again for each level of nesting. So it
 writes the mail with a mark in place of each part's content, which is put in afterwards.
@@ -7,9 +7,11 @@ writes the mail with a mark in place of each part's content, which is put in aft
 import asyncio
 import hashlib
 from collections.abc import Callable, Iterable, Iterator
+from datetime import UTC, datetime
 from email.generator import BytesGenerator
 from email.message import Message as Part
 from email.policy import Compat32
+from email.utils import format_datetime
 from io import BytesIO
 from typing import Any
 
@@ -54,8 +56,9 @@ class _Leaf(Part):
         return UNSPECIFIED
 
 
-def mime_bytes(message: Message, date: str) -> bytes:
+def mime_bytes(message: Message, date: str | None = None) -> bytes:
     """Every line ends in CRLF. Raises Unsendable for a header that cannot be written."""
+    date = date or format_datetime(datetime.now(UTC))
     mail = _tree(message)
     of_content = mail.items()
     for name, _ in of_content:

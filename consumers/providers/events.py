@@ -10,10 +10,10 @@ from enum import StrEnum
 from typing import Any
 from uuid import UUID
 
+from ...outbox.message import MAX_RECIPIENTS
 from ...outbox.model import MEGABYTE
 from ...outbox.signatures import TOLERANCE_SECONDS
 from ..mail.addresses import parse_mailbox
-from ..mail.compose import MAX_RECIPIENTS
 from ..mail.message import Unsendable
 from .contract import as_note
 from .json_reading import as_text

@@ -98,6 +98,20 @@ class ServiceSettings(BaseModel):
         return path
 
 
+class WebhookSettings(ServiceSettings):
+    """For a service whose events are verified with `webhook_secret`."""
+
+    webhook_secret: Secrets = None
+
+    @property
+    def webhook_secrets(self) -> list[str]:
+        return each_secret(self.webhook_secret)
+
+    @property
+    def has_events(self) -> bool:
+        return bool(self.webhook_secrets)
+
+
 class ProviderSettings(ServiceSettings):
     can_look_up: ClassVar[bool] = False
     # Whether each recipient of a mail counts as one against `requests_per_second`.

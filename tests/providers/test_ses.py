@@ -24,6 +24,7 @@ from moto.core.botocore_stubber import BotocoreStubber
 from moto.ses.models import ses_backends
 from pydantic import TypeAdapter, ValidationError
 
+from sendonce.consumers.mail import mime
 from sendonce.consumers.mail.message import File, Unsendable
 from sendonce.consumers.providers.contract import Scope
 from sendonce.consumers.providers.registry import AnyProvider
@@ -147,7 +148,7 @@ def error(status, name, prose=""):
 
 
 def test_the_bytes_of_a_request(monkeypatch):
-    monkeypatch.setattr(request, "format_datetime", lambda _: "Fri, 01 Jan 2027 00:00:00 +0000")
+    monkeypatch.setattr(mime, "format_datetime", lambda _: "Fri, 01 Jan 2027 00:00:00 +0000")
     mail = message(
         **{"from": "Shop <a@shop.example>", "to": ["b@example.com"], "bcc": ["c@example.com"]},
         subject="Hi",

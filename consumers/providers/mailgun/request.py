@@ -1,7 +1,5 @@
 """The form of a request to Mailgun: the envelope, the variables, and the mail as MIME."""
 
-from datetime import UTC, datetime
-from email.utils import format_datetime
 from typing import Any
 
 import httpx
@@ -39,7 +37,7 @@ def mime_content(message: Message) -> bytes:
         # Mailgun takes such recipients, but is known to make this sender undeliverable.
         note = "from: Mailgun needs a sender with only ASCII before the @-sign."
         raise Unsendable("unsupported_address", note, "from")
-    content = mime_bytes(message, format_datetime(datetime.now(UTC)))
+    content = mime_bytes(message)
     require_size(len(content), MAX_MIME_BYTES, "Mailgun")
     return content
 

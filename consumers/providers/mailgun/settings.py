@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from pydantic import field_validator
 
-from ..settings import ApiKey, HttpSettings, Secrets, ServiceSettings, each_secret
+from ..settings import ApiKey, HttpSettings, Secrets, WebhookSettings, each_secret
 
 if TYPE_CHECKING:
     from ...mail.message import Message
@@ -16,19 +16,13 @@ if TYPE_CHECKING:
 _SIGNING_KEY = re.compile(r"[!-~]{16,}")
 
 
-class MailgunService(ServiceSettings):
+class MailgunService(WebhookSettings):
     service_name = "mailgun"
-
-    webhook_secret: Secrets = None
-
-    @property
-    def has_events(self) -> bool:
-        return bool(each_secret(self.webhook_secret))
 
     def open_event_reader(self) -> "EventReader | None":
         from .events import MailgunEvents
 
-        keys = [secret.encode() for secret in each_secret(self.webhook_secret)]
+        keys = [secret.encode() for secret in self.webhook_secrets]
         return MailgunEvents(keys) if keys else None
 
     def smtp_headers(self, message: "Message") -> dict[str, str]:

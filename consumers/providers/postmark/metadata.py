@@ -5,6 +5,7 @@ from typing import Any
 
 from ...mail.message import Message
 from ..contract import ID_TAG
+from ..json_reading import as_object
 from ..tags import plain_tags, unused_name
 
 _MOST_FIELDS = 10
@@ -24,8 +25,7 @@ def metadata_headers(message: Message) -> dict[str, str]:
 
 
 def our_id_in(record: dict[str, Any]) -> Any:
-    fields = record.get("Metadata")
-    return fields.get(ID_TAG) if isinstance(fields, dict) else None
+    return as_object(record.get("Metadata")).get(ID_TAG)
 
 
 def _fitted(tags: dict[str, str]) -> dict[str, str]:

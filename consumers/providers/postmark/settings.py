@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from pydantic import Field, field_validator
 
-from ..settings import ApiKey, HttpSettings, Secrets, ServiceSettings, each_secret
+from ..settings import ApiKey, HttpSettings, Secrets, WebhookSettings, each_secret
 
 if TYPE_CHECKING:
     from ...mail.message import Message
@@ -16,21 +16,16 @@ if TYPE_CHECKING:
 _SHORTEST_SECRET = 16
 
 
-class PostmarkService(ServiceSettings):
+class PostmarkService(WebhookSettings):
     service_name = "postmark"
 
     # No default, because over SMTP a token may belong to a stream of its own.
     message_stream: str | None = None
-    webhook_secret: Secrets = None
-
-    @property
-    def has_events(self) -> bool:
-        return bool(each_secret(self.webhook_secret))
 
     def open_event_reader(self) -> "EventReader | None":
         from .events import PostmarkEvents
 
-        return PostmarkEvents(each_secret(self.webhook_secret)) if self.has_events else None
+        return PostmarkEvents(self.webhook_secrets) if self.has_events else None
 
     def smtp_headers(self, message: "Message") -> dict[str, str]:
         from .metadata import metadata_headers

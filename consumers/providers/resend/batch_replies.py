@@ -10,7 +10,7 @@ from ..contract import Outcome, Result
 from ..events import plain_id
 from ..http.adapter import unreadable_batch_reply
 from ..http.client import Reply
-from ..json_reading import as_text
+from ..json_reading import as_object, as_text
 from .replies import read_member_error, read_reply
 
 _QUOTAS = ("daily_quota", "monthly_quota")
@@ -38,7 +38,7 @@ def _message_ids(data: Any) -> list[str | None] | None:
     """None unless each entry has an ID."""
     if not isinstance(data, list):
         return None
-    ids = [plain_id(entry.get("id")) if isinstance(entry, dict) else None for entry in data]
+    ids = [plain_id(as_object(entry).get("id")) for entry in data]
     return ids if all(ids) else None
 
 
@@ -48,7 +48,7 @@ def _errors_by_index(errors: Any, size: int) -> dict[int, str] | None:
         return None
     found: dict[int, str] = {}
     for error in errors:
-        index = error.get("index") if isinstance(error, dict) else None
+        index = as_object(error).get("index")
         if type(index) is not int or not 0 <= index < size or index in found:
             return None
         found[index] = as_text(error.get("message"))

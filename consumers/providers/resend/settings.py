@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from pydantic import Field, field_validator
 
 from ....outbox.signatures import signing_key
-from ..settings import ApiKey, HttpSettings, Secrets, each_secret
+from ..settings import ApiKey, HttpSettings, Secrets, WebhookSettings, each_secret
 
 if TYPE_CHECKING:
     from ...mail.message import Message
@@ -13,14 +13,13 @@ if TYPE_CHECKING:
     from ..events import EventReader
 
 
-class ResendSettings(HttpSettings):
+class ResendSettings(WebhookSettings, HttpSettings):
     service_name = "resend"
     can_look_up = True
 
     kind: str = "resend"
     api_key: ApiKey
     base_url: str = "https://api.resend.com"
-    webhook_secret: Secrets = None
     batch_size: int = Field(default=100, ge=1, le=100)
 
     @property
@@ -29,11 +28,7 @@ class ResendSettings(HttpSettings):
 
     @property
     def webhook_keys(self) -> list[bytes]:
-        return [signing_key(secret) for secret in each_secret(self.webhook_secret)]
-
-    @property
-    def has_events(self) -> bool:
-        return bool(self.webhook_keys)
+        return [signing_key(secret) for secret in self.webhook_secrets]
 
     def open(self) -> "Provider":
         from .send import ResendProvider

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from ..contract import Outcome, Result, Scope, as_note
+from ..contract import Outcome, Result, Scope
 from ..events import plain_id
 from ..http.client import Reply
 from ..http.replies import by_status, explained, wait_until_reset
@@ -32,7 +32,7 @@ def read_check_reply(reply: Reply) -> Result | None:
     if not isinstance(scopes, list):
         return Result(Outcome.BLOCKED, "wrong_endpoint")
     if "mail.send" not in scopes:
-        note = as_note("The key lacks the permission Mail Send.")
+        note = "The key lacks the permission Mail Send."
         return Result(Outcome.BLOCKED, "bad_api_key", note=note)
     return None
 

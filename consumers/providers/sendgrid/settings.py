@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from pydantic import field_validator
 
-from ..settings import ApiKey, HttpSettings, Secrets, ServiceSettings, each_secret
+from ..settings import ApiKey, HttpSettings, Secrets, WebhookSettings, each_secret
 
 if TYPE_CHECKING:
     from ...mail.message import Message
@@ -12,20 +12,14 @@ if TYPE_CHECKING:
     from ..events import EventReader
 
 
-class SendGridService(ServiceSettings):
+class SendGridService(WebhookSettings):
     service_name = "sendgrid"
-
-    webhook_secret: Secrets = None
-
-    @property
-    def has_events(self) -> bool:
-        return bool(each_secret(self.webhook_secret))
 
     def open_event_reader(self) -> "EventReader | None":
         from .events import SendGridEvents
         from .keys import public_keys
 
-        keys = public_keys(each_secret(self.webhook_secret))
+        keys = public_keys(self.webhook_secrets)
         return SendGridEvents(keys) if keys else None
 
     def smtp_headers(self, message: "Message") -> dict[str, str]:

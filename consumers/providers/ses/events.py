@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ...mail.compose import MAX_RECIPIENTS
+from ....outbox.message import MAX_RECIPIENTS
 from ..contract import ID_TAG
 from ..events import Event, Status, address_may_exist, event_from, plain_id
 from ..json_reading import as_list, as_object, as_text

@@ -1,7 +1,5 @@
 """The body of a SendEmail request."""
 
-from datetime import UTC, datetime
-from email.utils import format_datetime
 from typing import Any
 
 import orjson
@@ -35,6 +33,6 @@ def request_body(message: Message, configuration_set: str | None) -> bytes:
 def raw_mail(message: Message) -> bytes:
     """Raises Unsendable for mail that SES would refuse."""
     require_plain_addresses(message, "SES")
-    mail = mime_bytes(message, format_datetime(datetime.now(UTC)))
+    mail = mime_bytes(message)
     require_size(len(mail), MAX_MAIL_BYTES, "SES")
     return mail

@@ -3,8 +3,6 @@
 import asyncio
 import time
 from collections import deque
-from datetime import UTC, datetime
-from email.utils import format_datetime
 
 from aiosmtplib import SMTPResponseException
 
@@ -76,7 +74,7 @@ class SmtpProvider(Provider):
     async def _converse(self, message: Message, seconds: float) -> Result:
         began = asyncio.get_running_loop().time()
         message = with_service_headers(message, self._settings.smtp_headers(message))
-        content = await off_loop(message, mime_bytes, message, format_datetime(datetime.now(UTC)))
+        content = await off_loop(message, mime_bytes, message)
         reused = await self._take_idle()
         connection = reused or Connection(self._settings, self._tls)
         is_reusable = False
