@@ -1,13 +1,16 @@
 """The demo from start to end: the stack, the scenes, the count, and what to try next."""
 
 import contextlib
+import itertools
 import time
 
 from ..checker import Verdict, check
-from .keep import keep_running
+from ..stack.processes import Process
+from ..welcome import directions
 from .scenes import SCENES
 from .screen import Screen
 from .stage import Stage, open_stage
+from .traffic import SECONDS_BETWEEN_ORDERS, take_order
 
 
 def run_demo(kafka: bool, keep: bool = False) -> bool:
@@ -25,7 +28,7 @@ def run_demo(kafka: bool, keep: bool = False) -> bool:
             _show_verdict(screen, verdict)
             if keep and not screen.failed_claims:
                 with contextlib.suppress(KeyboardInterrupt):
-                    keep_running(stage)
+                    _keep_running(stage)
                 return True
     except KeyboardInterrupt:
         screen.heading("Interrupted. The local stack is stopped.")
@@ -58,6 +61,29 @@ def _show_verdict(screen: Screen, verdict: Verdict) -> None:
     screen.note(f"Came by   {_listed(verdict.paths)}")
     for fault, count in verdict.faults.counts().items():
         screen.claim(count == 0, _listed({fault: count}))
+
+
+def _keep_running(stage: Stage) -> None:
+    """For `--keep`: the inbox and the console stay up and orders go on, until Ctrl-C."""
+    with stage.screen.waiting("the console"):
+        server, url = stage.installation.start_server()
+        token = stage.installation.run("token", "create", "demo", "--operator").stdout.strip()
+    stage.provider.configure(webhook_url=f"{url}/webhooks/main")
+
+    stage.screen.heading("The shop stays open, with now and then some trouble.")
+    stage.screen.verbatim(directions(stage.provider.url, url, token))
+    stage.screen.heading("Ctrl-C ends it. For commands in another terminal:")
+    stage.screen.verbatim(f"export SENDONCE_CONFIG={stage.installation.config_path}")
+    for count in itertools.count(1):
+        _require_running(stage.worker, server)
+        take_order(stage.shop, stage.provider, count)
+        time.sleep(SECONDS_BETWEEN_ORDERS)
+
+
+def _require_running(*processes: Process) -> None:
+    for process in processes:
+        if not process.running:
+            raise process.failure("ended unexpectedly")
 
 
 def _suggest_next_steps(screen: Screen, kafka: bool) -> None:

@@ -7,7 +7,7 @@ import httpx
 import psutil
 import pytest
 
-from sendonce.sandbox.demo import keep, run
+from sendonce.sandbox.demo import run
 from sendonce.sandbox.demo.traffic import take_order
 from sendonce.sandbox.installation import SENDONCE
 from sendonce.sandbox.stack.processes import wait_until
@@ -112,8 +112,8 @@ def test_keep_leaves_the_inbox_and_the_console_up_until_ctrl_c(monkeypatch, caps
         raise KeyboardInterrupt
 
     monkeypatch.setattr(run, "SCENES", [])
-    monkeypatch.setattr(keep, "SECONDS_BETWEEN_ORDERS", 0)
-    monkeypatch.setattr(keep, "take_order", look_around)
+    monkeypatch.setattr(run, "SECONDS_BETWEEN_ORDERS", 0)
+    monkeypatch.setattr(run, "take_order", look_around)
     assert run.run_demo(kafka=False, keep=True) is True
 
 

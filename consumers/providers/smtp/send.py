@@ -1,17 +1,19 @@
 """The SMTP adapter: one mail transaction, on one of a bounded number of reused connections."""
 
 import asyncio
+import re
 import time
 from collections import deque
+from dataclasses import replace
 
 from aiosmtplib import SMTPResponseException
 
 from ....store.tls import tls_context
-from ...mail.message import Message, Unsendable
+from ...mail.message import Message, Unsendable, one_line
 from ...mail.mime import mime_bytes, off_loop
+from ...mail.mime_headers import encoded_words
 from ..contract import Outcome, Provider, Result, Scope, fingerprint_of, own_refusal
 from .connection import FAILURES, Connection
-from .service_headers import with_service_headers
 from .settings import SmtpSettings
 
 IDLE_SECONDS = 5.0
@@ -24,6 +26,8 @@ _SHARE_TO_PROVE_ALIVE = 0.1
 # Waiting mail has a started attempt, which a crash would leave in doubt.
 _LONGEST_WAIT_SECONDS = 1.0
 _REST_WHEN_BUSY_SECONDS = 0.1
+# A header is folded only at spaces, and a line with its name must stay under 998 characters.
+_CANNOT_GO_AS_IT_IS = re.compile(r"[^ -~]|(?<![^ ])[^ ]{850}| {100}")
 
 
 class SmtpProvider(Provider):
@@ -73,7 +77,7 @@ class SmtpProvider(Provider):
 
     async def _converse(self, message: Message, seconds: float) -> Result:
         began = asyncio.get_running_loop().time()
-        message = with_service_headers(message, self._settings.smtp_headers(message))
+        message = _with_service_headers(message, self._settings.smtp_headers(message))
         content = await off_loop(message, mime_bytes, message)
         reused = await self._take_idle()
         connection = reused or Connection(self._settings, self._tls)
@@ -116,3 +120,17 @@ async def _resume(connection: Connection, message: Message, content: bytes, seco
             raise
         return False
     return True
+
+
+def _with_service_headers(message: Message, headers: dict[str, str]) -> Message:
+    """Such as our ID and the tags. They replace a caller's headers of the same names."""
+    if not headers:
+        return message
+    taken = {name.lower() for name in headers}
+    kept = {name: value for name, value in message.headers.items() if name.lower() not in taken}
+    added = {name: _foldable(value) for name, value in headers.items()}
+    return replace(message, headers=kept | added)
+
+
+def _foldable(value: str) -> str:
+    return encoded_words(one_line(value)) if _CANNOT_GO_AS_IT_IS.search(value) else value

@@ -4,13 +4,15 @@ import itertools
 import time
 from datetime import datetime
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from ..fates import Step, server_reply
 from ..ledger import Accepted
 from ..service import Event
-from .times import EASTERN
 
 SERVER_ID = 1
+# Postmark tells the time, and reads dates in searches, as it is in New York.
+EASTERN = ZoneInfo("America/New_York")
 # `Type`, `TypeCode`, and whether Postmark stops mailing the address.
 _BOUNCES = {
     "delayed": ("Transient", 2, False),

@@ -9,9 +9,8 @@ from ..options import POSTMARK_STREAM
 from ..replies import Reply, require, success
 from ..search import Search
 from ..service import Call
-from .events import SERVER_ID
+from .events import EASTERN, SERVER_ID
 from .replies import error
-from .times import EASTERN
 
 
 def outbound(call: Call, search: Search) -> Reply:

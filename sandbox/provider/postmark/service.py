@@ -10,8 +10,7 @@ from ..options import POSTMARK_STREAM, Options
 from ..replies import Reply, as_json, require, success
 from ..service import Call, Check, Event, Lookup, Post, Purpose, Service, basic_login
 from . import lookups, replies, validation
-from .events import make_event
-from .times import EASTERN
+from .events import EASTERN, make_event
 
 WEBHOOK_USER = "sendonce"
 _METADATA_HEADER = "x-pm-metadata-"
