@@ -10,12 +10,12 @@ from typing import Any, Generic, NamedTuple, TypeVar
 Job = TypeVar("Job")
 Answer = TypeVar("Answer")
 
-# Mail that waits in line holds one of the worker's slots.
-PATIENCE_SECONDS = 1.0
+# Mail that waits in a queue holds one of the worker's slots.
+LONGEST_WAIT_SECONDS = 1.0
 
-_SLOW_PACE = 0.25
-# What each job leaves of its tenant's earlier pace. One slow job does not make a slow tenant.
-_PACE_KEPT = 7 / 8
+_SLOW_JOB_SECONDS = 0.25
+# What each job leaves of its tenant's earlier average. One slow job does not make a slow tenant.
+_AVERAGE_KEPT = 7 / 8
 _HALF_LIFE_SECONDS = 10
 _FORGOTTEN_BELOW_SECONDS = 0.001
 
@@ -41,10 +41,10 @@ class _Waiter(NamedTuple):
 class _Share:
     """One tenant's use of the resource."""
 
-    line: deque[_Waiter] = field(default_factory=deque)
+    queue: deque[_Waiter] = field(default_factory=deque)
     places: int = 0
-    # Seconds for one job, smoothed.
-    pace: float = 0.0
+    # A moving average.
+    seconds_per_job: float = 0.0
     recent_seconds: float = 0.0
     # When one of its jobs last began or ended.
     moved_at: float = 0.0
@@ -58,7 +58,7 @@ class Shares(Generic[Job, Answer]):
     """A free place goes to the tenant that holds the fewest, and then has used the least.
 
     `serve` gets up to `group` jobs of one tenant, and answers the first or more of them. The
-    others go back in line. `clock` measures what they cost.
+    others go back in the queue. `clock` measures what they cost.
     """
 
     def __init__(
@@ -86,7 +86,7 @@ class Shares(Generic[Job, Answer]):
         self._forget()
         share = self._shares[tenant] = self._shares.get(tenant) or _Share()
         answer = asyncio.get_running_loop().create_future()
-        share.line.append(_Waiter(job, answer, time.monotonic()))
+        share.queue.append(_Waiter(job, answer, time.monotonic()))
         self._wake_for(share)
         return answer
 
@@ -96,26 +96,28 @@ class Shares(Generic[Job, Answer]):
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
         for share in self._waiting:
-            while share.line:
-                share.line.pop().answer.cancel()
+            while share.queue:
+                share.queue.pop().answer.cancel()
 
     def _wake_for(self, share: _Share) -> None:
         self._waiting[share] = None
         self._changed.set()
         if self._scheduler is None or self._scheduler.done():
-            self._scheduler = asyncio.create_task(self._keep_lines_moving())
+            self._scheduler = asyncio.create_task(self._schedule())
 
-    async def _keep_lines_moving(self) -> None:
+    async def _schedule(self) -> None:
         while True:
             self._changed.clear()
             while ready := [share for share in self._waiting if self._may_begin(share)]:
                 self._begin(min(ready, key=self._rank))
             for share in self._waiting:
-                self._shorten_line(share)
-            self._waiting = {share: None for share in self._waiting if share.line}
+                self._shorten_queue(share)
+            self._waiting = {share: None for share in self._waiting if share.queue}
             if not self._waiting:
                 return
-            timer = asyncio.get_running_loop().call_later(PATIENCE_SECONDS / 10, self._changed.set)
+            timer = asyncio.get_running_loop().call_later(
+                LONGEST_WAIT_SECONDS / 10, self._changed.set
+            )
             await self._changed.wait()
             timer.cancel()
 
@@ -126,22 +128,24 @@ class Shares(Generic[Job, Answer]):
 
     def _may_begin(self, share: _Share) -> bool:
         """A job that hangs keeps its place, so some stay free for tenants that are quick."""
-        if not share.line or (share.is_new and share.places):
+        if not share.queue or (share.is_new and share.places):
             return False
-        is_quick = share.pace < _SLOW_PACE
+        is_quick = share.seconds_per_job < _SLOW_JOB_SECONDS
         return self._free > self._reserve or (is_quick and share.places < self._free)
 
-    def _shorten_line(self, share: _Share) -> None:
-        """To what the tenant's part of the places would get through before patience ends."""
-        is_stuck = share.places and self._clock() - share.moved_at >= PATIENCE_SECONDS
-        seconds = 0 if is_stuck else PATIENCE_SECONDS * self._places / len(self._waiting)
-        while len(share.line) > 1 and len(share.line) * share.pace >= seconds:
-            _fail(share.line.pop(), Unreachable() if share.is_unreachable else Busy("deferred"))
-        while share.line and time.monotonic() - share.line[0].since > PATIENCE_SECONDS:
-            _fail(share.line.popleft(), Unreachable() if share.is_unreachable else Busy("released"))
+    def _shorten_queue(self, share: _Share) -> None:
+        """To what the tenant's part of the places would get through within the longest wait."""
+        is_stuck = share.places and self._clock() - share.moved_at >= LONGEST_WAIT_SECONDS
+        seconds = 0 if is_stuck else LONGEST_WAIT_SECONDS * self._places / len(self._waiting)
+        while len(share.queue) > 1 and len(share.queue) * share.seconds_per_job >= seconds:
+            _fail(share.queue.pop(), Unreachable() if share.is_unreachable else Busy("deferred"))
+        while share.queue and time.monotonic() - share.queue[0].since > LONGEST_WAIT_SECONDS:
+            _fail(
+                share.queue.popleft(), Unreachable() if share.is_unreachable else Busy("released")
+            )
 
     def _begin(self, share: _Share) -> None:
-        taken = [share.line.popleft() for _ in range(min(self._group, len(share.line)))]
+        taken = [share.queue.popleft() for _ in range(min(self._group, len(share.queue)))]
         if waiters := [waiter for waiter in taken if not waiter.answer.done()]:
             self._free -= 1
             share.places += 1
@@ -155,7 +159,7 @@ class Shares(Generic[Job, Answer]):
         try:
             answers = await self._serve([waiter.job for waiter in waiters])
         except asyncio.CancelledError:
-            share.line.extend(waiters)
+            share.queue.extend(waiters)
             self._waiting[share] = None
             raise
         except Exception as error:
@@ -167,15 +171,15 @@ class Shares(Generic[Job, Answer]):
             for waiter, answer in zip(waiters, answers, strict=False):
                 if not waiter.answer.done():
                     waiter.answer.set_result(answer)
-            share.line.extendleft(reversed(waiters[served:]))
+            share.queue.extendleft(reversed(waiters[served:]))
 
         self._free += 1
         share.places -= 1
         share.is_new, share.moved_at = False, self._clock()
-        seconds, kept = share.moved_at - began, _PACE_KEPT**served
-        share.pace = kept * share.pace + (1 - kept) * seconds / served
+        seconds, kept = share.moved_at - began, _AVERAGE_KEPT**served
+        share.seconds_per_job = kept * share.seconds_per_job + (1 - kept) * seconds / served
         share.recent_seconds += seconds
-        share.was_quick = seconds / served < _SLOW_PACE
+        share.was_quick = seconds / served < _SLOW_JOB_SECONDS
         if not share.was_quick:
             self._slow_job_ended_at = share.moved_at
         self._wake_for(share)
@@ -187,7 +191,7 @@ class Shares(Generic[Job, Answer]):
         self._halved_at = now
         for tenant, share in list(self._shares.items()):
             share.recent_seconds *= 0.5**half_lives
-            if not (share.line or share.places or share.recent_seconds > _FORGOTTEN_BELOW_SECONDS):
+            if not (share.queue or share.places or share.recent_seconds > _FORGOTTEN_BELOW_SECONDS):
                 del self._shares[tenant]
 
 

@@ -19,7 +19,7 @@ from psycopg.types.json import set_json_loads
 from .provider.client import LoggedRequest, SandboxProvider
 from .provider.faults import Fault
 from .starvation import Starvation
-from .stories import Event, Stories, Story
+from .timelines import Event, Summaries, Summary
 from .timing import Terms, find_early, find_over_budget, find_stale
 
 _OPEN_STATES = ("queued", "attempting")
@@ -167,12 +167,14 @@ def compare(
         # Mailgun's ID is a Message-ID, of which sendonce records the part before the @-sign.
         copies.setdefault(mail.notification_id or mail.id, []).append(mail.id.partition("@")[0])
     starvation = Starvation(terms or Terms())
-    read = Stories(events, {mail: status.tenant for mail, status in known.items()}, starvation)
-    stories, starts = read.by_id, read.starts
+    read = Summaries(events, {mail: status.tenant for mail, status in known.items()}, starvation)
+    summaries, starts = read.by_id, read.starts
     starved, longest_passed_over = starvation.judge()
 
     # An operator's resend is owed like the application's own mail.
-    committed = application.committed | {mail for mail, story in stories.items() if story.is_copy}
+    committed = application.committed | {
+        mail for mail, summary in summaries.items() if summary.is_copy
+    }
     called_accepted = {status.id for status in known.values() if status.state == "accepted"}
     stuck = {status.id for status in known.values() if status.state in _OPEN_STATES}
     faults = Faults(
@@ -180,19 +182,19 @@ def compare(
         duplicated={
             sent
             for sent, ids in copies.items()
-            if len(ids) > 1 and len(ids) > 1 + _risks_accepted(sent, stories[sent], terms)
+            if len(ids) > 1 and len(ids) > 1 + _risks_accepted(sent, summaries[sent], terms)
         },
         regrouped={
             moved
             for moved, times in _changes_of_key(requests).items()
-            if times > _risks_accepted(moved, stories[moved], terms)
+            if times > _risks_accepted(moved, summaries[moved], terms)
         },
         sent_though_rolled_back=copies.keys() - committed - set(application.forgotten),
         stale=find_stale(terms, starts, arrivals) if terms else None,
         early=find_early(terms, starts) if terms else None,
         over_budget=find_over_budget(terms, starts) if terms else None,
         starved=starved if terms else None,
-        unannounced=_find_unannounced(announcements, known, stories) if announcements else None,
+        unannounced=_find_unannounced(announcements, known, summaries) if announcements else None,
         stuck=stuck,
         unexplained={
             mail
@@ -200,12 +202,12 @@ def compare(
             if mail not in stuck
             and (
                 mail not in committed
-                or not _is_explained(status, stories[mail], copies.get(mail, []))
+                or not _is_explained(status, summaries[mail], copies.get(mail, []))
                 or (terms and _is_withdrawn_unasked(status, terms))
             )
         },
     )
-    doubted = [status for mail, status in known.items() if stories[mail].doubted_at_provider]
+    doubted = [status for mail, status in known.items() if summaries[mail].doubted_at_provider]
     bad = terms.bad_neighbours if terms else ()
     return Verdict(
         committed=len(committed),
@@ -215,10 +217,10 @@ def compare(
         states=Counter(status.state for status in known.values()),
         reasons=Counter(status.reason for status in known.values() if status.reason),
         in_doubt=sum(status.in_doubt for status in known.values()),
-        paths=Counter(story.first_path for story in stories.values() if story.first_path),
-        doubt=_count_doubt((one for one in doubted if one.tenant not in bad), stories, copies),
+        paths=Counter(summary.first_path for summary in summaries.values() if summary.first_path),
+        doubt=_count_doubt((one for one in doubted if one.tenant not in bad), summaries, copies),
         doubt_of_bad_neighbours=_count_doubt(
-            (one for one in doubted if one.tenant in bad), stories, copies
+            (one for one in doubted if one.tenant in bad), summaries, copies
         ),
         longest_passed_over=longest_passed_over,
         faults=faults,
@@ -226,22 +228,22 @@ def compare(
 
 
 def _count_doubt(
-    doubted: Iterable[Status], stories: Mapping[str, Story], sent: Collection[str]
+    doubted: Iterable[Status], summaries: Mapping[str, Summary], sent: Collection[str]
 ) -> dict[str, Counter[str]]:
     counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for status in doubted:
-        story = stories[status.id]
-        end = _end_of_doubt(status, story)
-        counts[story.doubted_at_provider or ""].update(
+        summary = summaries[status.id]
+        end = _end_of_doubt(status, summary)
+        counts[summary.doubted_at_provider or ""].update(
             ["arose", end, *(["left_but_sent"] if end == "left" and status.id in sent else [])]
         )
     return dict(sorted(counts.items()))
 
 
-def _end_of_doubt(status: Status, story: Story) -> str:
+def _end_of_doubt(status: Status, summary: Summary) -> str:
     """The kind of proof, `repeat`, `withdrawn`, or `left` for a person."""
     if status.state == "accepted" and status.reason is None:
-        return story.proof or "repeat"
+        return summary.proof or "repeat"
     if status.state in ("cancelled", "expired"):
         return "withdrawn"
     # A repeat can also show that the provider never took the mail.
@@ -249,27 +251,27 @@ def _end_of_doubt(status: Status, story: Story) -> str:
 
 
 def _find_unannounced(
-    announcements: Announcements, known: Mapping[str, Status], stories: Mapping[str, Story]
+    announcements: Announcements, known: Mapping[str, Status], summaries: Mapping[str, Summary]
 ) -> set[str]:
     taken, since, until = announcements
 
-    def lacks_an_event(status: Status, story: Story) -> bool:
+    def lacks_an_event(status: Status, summary: Summary) -> bool:
         owed = [
             announcement(status.id, "message.closed", state)
-            for state, stamp in story.closings
+            for state, stamp in summary.closings
             if stamp >= since
         ]
-        if story.reported_at is not None and since <= story.reported_at <= until:
+        if summary.reported_at is not None and since <= summary.reported_at <= until:
             owed.append(announcement(status.id, "delivery.reported", status.delivery))
         return any(taken.get(one, 0) < owed.count(one) for one in owed)
 
-    return {mail for mail, status in known.items() if lacks_an_event(status, stories[mail])}
+    return {mail for mail, status in known.items() if lacks_an_event(status, summaries[mail])}
 
 
-def _risks_accepted(mail: str, story: Story, terms: Terms | None) -> int:
+def _risks_accepted(mail: str, summary: Summary, terms: Terms | None) -> int:
     if terms:
-        return min(story.risks_accepted, terms.risks_accepted.get(mail, 0))
-    return story.risks_accepted
+        return min(summary.risks_accepted, terms.risks_accepted.get(mail, 0))
+    return summary.risks_accepted
 
 
 def _changes_of_key(requests: Iterable[LoggedRequest]) -> Counter[str]:
@@ -306,10 +308,10 @@ def _is_withdrawn_unasked(status: Status, terms: Terms) -> bool:
             return False
 
 
-def _is_explained(status: Status, story: Story, provider_ids: list[str]) -> bool:
-    if not story.enqueued or story.ending != (status.state, status.reason, status.in_doubt):
+def _is_explained(status: Status, summary: Summary, provider_ids: list[str]) -> bool:
+    if not summary.enqueued or summary.ending != (status.state, status.reason, status.in_doubt):
         return False
-    attempted = story.first_path is not None or story.is_restored
+    attempted = summary.first_path is not None or summary.is_restored
     if status.state == "accepted":
         return attempted and status.provider_message_id in provider_ids
     # Mail that the provider has may end otherwise only by admitting the doubt.

@@ -50,7 +50,7 @@ class Stream:
         self._log_budget = LogBudget(lines_per_minute=3)
         self._available = True
         # Longer than a rebalance that has to wait for a dead member.
-        self._patience_seconds = 3 * settings.session_timeout_seconds + 5
+        self._stall_seconds = 3 * settings.session_timeout_seconds + 5
         self._check_seconds = settings.session_timeout_seconds / 3
 
     @property
@@ -94,7 +94,7 @@ class Stream:
             log.warning("stream.restarting", error=cause)
             await self._stop_agent()
             # Each new agent makes the whole group rebalance, so one that keeps failing slows down.
-            if time.monotonic() - began > 2 * self._patience_seconds:
+            if time.monotonic() - began > 2 * self._stall_seconds:
                 rest = _RETRY_SECONDS
             await asyncio.sleep(rest)
             rest = min(2 * rest, _LONGEST_REST_SECONDS)
@@ -110,14 +110,14 @@ class Stream:
 
     async def _watch(self, agent: Agent) -> BaseException:
         """Return what made the agent fail, or raise StreamStalled."""
-        watchdog = Watchdog(self._patience_seconds)
+        watchdog = Watchdog(self._stall_seconds)
         while True:
             await asyncio.wait([agent.failure], timeout=self._check_seconds)
             if agent.failure.done():
                 return agent.failure.result()
             lag = await self._ask_broker()
             if lag is None:
-                watchdog.forgive()
+                watchdog.reset()
                 continue
             watchdog.check(
                 Observation(

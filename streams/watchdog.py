@@ -20,14 +20,14 @@ class Observation:
 
 
 class Watchdog:
-    """Give it what is seen while the broker is healthy, and `forgive` when it is not."""
+    """Give it what is seen while the broker is healthy, and `reset` when it is not."""
 
-    def __init__(self, patience_seconds: float) -> None:
-        self._patience = patience_seconds
+    def __init__(self, tolerated_seconds: float) -> None:
+        self._tolerated_seconds = tolerated_seconds
         self._previous: Observation | None = None
         self._symptoms: dict[str, Observation] = {}
 
-    def forgive(self) -> None:
+    def reset(self) -> None:
         self._previous = None
         self._symptoms.clear()
 
@@ -40,9 +40,9 @@ class Watchdog:
         if previous is None:
             return
         quiet = now.received == previous.received and not now.busy
-        behind = "deaf" in self._symptoms or now.lag > previous.lag
+        behind = "not_receiving" in self._symptoms or now.lag > previous.lag
         # Lag that grew only once may be a transaction marker, which no consumer receives.
-        first = self._lasting("deaf", now, quiet and behind)
+        first = self._lasting("not_receiving", now, quiet and behind)
         if first and now.lag > first.lag:
             raise StreamStalled("records wait in its partitions and none arrives")
 
@@ -52,4 +52,4 @@ class Watchdog:
             self._symptoms.pop(symptom, None)
             return None
         first = self._symptoms.setdefault(symptom, now)
-        return first if now.at - first.at >= self._patience else None
+        return first if now.at - first.at >= self._tolerated_seconds else None

@@ -24,7 +24,7 @@ def run_demo(kafka: bool, keep: bool = False) -> bool:
     try:
         with open_stage(screen, kafka) as stage:
             _play(stage)
-            verdict = check(stage.shop.books(), stage.installation.database_url, stage.provider)
+            verdict = check(stage.shop.records(), stage.installation.database_url, stage.provider)
             _show_verdict(screen, verdict)
             if keep and not screen.failed_claims:
                 with contextlib.suppress(KeyboardInterrupt):

@@ -57,7 +57,7 @@ class Shop:
             session.commit()
         return receipt
 
-    def books(self) -> Application:
+    def records(self) -> Application:
         with Session(self._engine) as session:
             return Application(
                 committed=set(

@@ -109,7 +109,7 @@ class Process:
             [sys.executable, "-I", "-S", SUPERVISOR, *options, *self.command],
             env=self.env,
             cwd=self._directory.path if self._directory else None,
-            pass_fds=[self._directory.lifeline] if self._directory else [],
+            pass_fds=[self._directory.in_use_fd] if self._directory else [],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,

@@ -97,7 +97,7 @@ def test_no_line_forms_behind_a_job_that_hangs():
     async def scenario():
         resource = Resource(places=4)
         answers = await resource.submit("hanging", 100)
-        resource.now += shares.PATIENCE_SECONDS
+        resource.now += shares.LONGEST_WAIT_SECONDS
         await resource.submit("other")
         errors = [answer.exception() for answer in answers[2:]]
         assert {(type(error), error.outcome) for error in errors} == {(Busy, "deferred")}

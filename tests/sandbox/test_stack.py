@@ -117,7 +117,7 @@ def test_nothing_outlives_its_owner(number):
         directory, postgres_pid = owner.stdout.readline().rsplit(maxsplit=1)
         descendants = psutil.Process(owner.pid).children(recursive=True)
         assert int(postgres_pid) in [process.pid for process in descendants]
-        folders = [Path(each.cmdline()[-1]) for each in descendants if is_janitor(each)]
+        folders = [Path(each.cmdline()[-1]) for each in descendants if is_remover(each)]
         assert Path(directory) in folders
         assert [folder.is_dir() for folder in folders] == [True, True]
         # To the whole group, as a terminal or a CI runner sends it.
@@ -128,8 +128,8 @@ def test_nothing_outlives_its_owner(number):
     assert not any(folder.exists() for folder in folders)
 
 
-def is_janitor(process):
-    return process.name() in ("sh", "bash") and "sendonce-janitor" in process.cmdline()
+def is_remover(process):
+    return process.name() in ("sh", "bash") and "sendonce-remover" in process.cmdline()
 
 
 def test_a_folder_is_removed_whatever_path_holds(tmp_path, monkeypatch):

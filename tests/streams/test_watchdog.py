@@ -3,12 +3,12 @@ import pytest
 from sendonce.streams.watchdog import Observation, StreamStalled, Watchdog
 
 
-def watch(seen_at, forgive_every=None):
-    watchdog = Watchdog(patience_seconds=10)
+def watch(seen_at, reset_every=None):
+    watchdog = Watchdog(tolerated_seconds=10)
     healthy = {"joined": True, "commits_failing": False, "received": 0, "busy": False, "lag": 0}
     for second in range(40):
-        if forgive_every and second % forgive_every == 0:
-            watchdog.forgive()
+        if reset_every and second % reset_every == 0:
+            watchdog.reset()
         try:
             watchdog.check(Observation(at=second, **healthy | seen_at(second)))
         except StreamStalled as stall:
@@ -27,7 +27,7 @@ def watch(seen_at, forgive_every=None):
 )
 def test_a_lasting_symptom_is_a_stall_unless_the_broker_explains_it(seen_at, words):
     assert words in watch(seen_at)
-    assert watch(seen_at, forgive_every=8) is None
+    assert watch(seen_at, reset_every=8) is None
 
 
 @pytest.mark.parametrize(

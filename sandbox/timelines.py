@@ -26,7 +26,7 @@ class Ending(NamedTuple):
 
 
 @dataclass(slots=True)
-class Story:
+class Summary:
     """What one timeline comes to."""
 
     enqueued: bool = False
@@ -45,88 +45,88 @@ class Story:
     last_start: Start | None = None
 
 
-class Stories:
+class Summaries:
     """Each notification's events must come in the order in which they happened."""
 
     def __init__(
         self, events: Iterable[Event], tenants: Mapping[str, str], starvation: Starvation
     ) -> None:
-        self.by_id: defaultdict[str, Story] = defaultdict(Story)
+        self.by_id: defaultdict[str, Summary] = defaultdict(Summary)
         self.starts: list[Start] = []
         self._tenants = tenants
         self._starvation = starvation
         for mail, event, detail, at in events:
             self._add(mail, self.by_id[mail], event, detail, at.timestamp() if at else 0)
-        for mail, story in self.by_id.items():
-            self._end_wait(mail, story, math.inf)
+        for mail, summary in self.by_id.items():
+            self._end_wait(mail, summary, math.inf)
 
     def _add(
-        self, mail: str, story: Story, event: str, detail: dict[str, Any], stamp: float
+        self, mail: str, summary: Summary, event: str, detail: dict[str, Any], stamp: float
     ) -> None:
         match event:
             case "message.accepted":
-                story.enqueued = True
+                summary.enqueued = True
                 if stamp and "send_at" not in detail:
-                    story.waits_since = stamp
+                    summary.waits_since = stamp
             case "attempt.started":
-                self._start(mail, story, detail, stamp)
-            case "attempt.finished" if start := story.last_start:
+                self._start(mail, summary, detail, stamp)
+            case "attempt.finished" if start := summary.last_start:
                 if detail["attempt_id"] == start.attempt_id:
                     self._starvation.note_outcome(start, detail["outcome"])
                 if detail["outcome"] == "unknown":
-                    story.doubted_at_provider = story.doubted_at_provider or start.provider
+                    summary.doubted_at_provider = summary.doubted_at_provider or start.provider
             case "message.closed":
-                self._close(mail, story, detail, stamp)
+                self._close(mail, summary, detail, stamp)
             case "delivery.reported":
-                story.reported_at = stamp
+                summary.reported_at = stamp
             case "message.copied":
-                story.is_copy = True
+                summary.is_copy = True
             case "message.replayed":
-                story.risks_accepted += detail.get("accepted_duplicate_risk") is True
-                story.ending = None
+                summary.risks_accepted += detail.get("accepted_duplicate_risk") is True
+                summary.ending = None
             case "message.restored":
-                story.is_restored = True
-                story.doubted_at_provider = story.doubted_at_provider or detail.get("provider")
-                self._end_wait(mail, story, stamp)
-                self._set_doubt(story, True)
+                summary.is_restored = True
+                summary.doubted_at_provider = summary.doubted_at_provider or detail.get("provider")
+                self._end_wait(mail, summary, stamp)
+                self._set_doubt(summary, True)
             case "message.rescheduled":
-                story.waits_since = None
+                summary.waits_since = None
             case "doubt.cleared":
-                self._set_doubt(story, False)
+                self._set_doubt(summary, False)
 
-    def _start(self, mail: str, story: Story, detail: dict[str, Any], stamp: float) -> None:
-        via, is_first = intern(detail["via"]), story.first_path is None
-        story.first_path = story.first_path or via
+    def _start(self, mail: str, summary: Summary, detail: dict[str, Any], stamp: float) -> None:
+        via, is_first = intern(detail["via"]), summary.first_path is None
+        summary.first_path = summary.first_path or via
         # After a failover, the provider's event can close a mail before its attempt is recalled.
-        if not (via == "recall" and story.ending and story.ending.state == "accepted"):
-            story.ending = None
+        if not (via == "recall" and summary.ending and summary.ending.state == "accepted"):
+            summary.ending = None
         if not stamp or mail not in self._tenants:
             return
         provider, request = intern(detail["provider"]), intern(detail["attempt_id"])
-        story.last_start = Start(stamp, mail, self._tenants[mail], provider, request)
+        summary.last_start = Start(stamp, mail, self._tenants[mail], provider, request)
         if via == "recall":
             # Its stamp is that of the recall. When it started was lost with the database.
-            story.waits_since = None
+            summary.waits_since = None
             return
-        self.starts.append(story.last_start)
-        self._starvation.note_start(story.last_start, via, is_first)
-        self._end_wait(mail, story, stamp)
+        self.starts.append(summary.last_start)
+        self._starvation.note_start(summary.last_start, via, is_first)
+        self._end_wait(mail, summary, stamp)
 
-    def _close(self, mail: str, story: Story, detail: dict[str, Any], stamp: float) -> None:
+    def _close(self, mail: str, summary: Summary, detail: dict[str, Any], stamp: float) -> None:
         state = intern(detail["state"])
-        story.ending = Ending(state, detail.get("reason"), detail["in_doubt"])
-        story.closings += ((state, stamp),)
-        story.proof = detail.get("proof")
-        if detail["in_doubt"] and story.last_start:
-            story.doubted_at_provider = story.doubted_at_provider or story.last_start.provider
-        self._end_wait(mail, story, stamp)
+        summary.ending = Ending(state, detail.get("reason"), detail["in_doubt"])
+        summary.closings += ((state, stamp),)
+        summary.proof = detail.get("proof")
+        if detail["in_doubt"] and summary.last_start:
+            summary.doubted_at_provider = summary.doubted_at_provider or summary.last_start.provider
+        self._end_wait(mail, summary, stamp)
 
-    def _end_wait(self, mail: str, story: Story, stamp: float) -> None:
-        if story.waits_since and mail in self._tenants:
-            self._starvation.note_wait(mail, self._tenants[mail], story.waits_since, stamp)
-        story.waits_since = None
+    def _end_wait(self, mail: str, summary: Summary, stamp: float) -> None:
+        if summary.waits_since and mail in self._tenants:
+            self._starvation.note_wait(mail, self._tenants[mail], summary.waits_since, stamp)
+        summary.waits_since = None
 
     @staticmethod
-    def _set_doubt(story: Story, in_doubt: bool) -> None:
-        if story.ending:
-            story.ending = story.ending._replace(in_doubt=in_doubt)
+    def _set_doubt(summary: Summary, in_doubt: bool) -> None:
+        if summary.ending:
+            summary.ending = summary.ending._replace(in_doubt=in_doubt)
