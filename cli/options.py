@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from ..operations.decision import Decision
-from ..operations.typed import read_iso_time
+from ..operations.typed import read_iso_time, reason_code
 
 Limit = Annotated[int, typer.Option(min=1, max=1_000_000, metavar="N", help="The most to show.")]
 Note = Annotated[str | None, typer.Option("--note", help="Why. It goes on the record.")]
@@ -20,7 +20,9 @@ Actor = Annotated[
     typer.Option("--actor", envvar="SENDONCE_ACTOR", help="Who decides. Default: your login."),
 ]
 OnlyTenant = Annotated[str | None, typer.Option(help="Only this tenant's.")]
-OnlyReason = Annotated[str | None, typer.Option(help="Only with this reason code.")]
+OnlyReason = Annotated[
+    str | None, typer.Option(parser=reason_code, metavar="CODE", help="Only with this reason code.")
+]
 OnlyPolicy = Annotated[str | None, typer.Option(help="Only under this policy.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Count, and change nothing.")]
 AllVersions = Annotated[bool, typer.Option("--all", help="Older versions too.")]

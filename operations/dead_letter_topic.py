@@ -38,7 +38,7 @@ def _fits(record: dict[str, Any], selection: Selection) -> bool:
     at = record["timestamp"] or _NEVER
     wanted = {
         "tenant": selection.tenant and unicodedata.normalize("NFC", selection.tenant),
-        "reason": selection.reason and selection.reason.lower(),
+        "reason": selection.reason,
         "policy": selection.policy and selection.policy.lower(),
     }
     return (

@@ -48,6 +48,11 @@ def linked_mail(text: str) -> tuple[UUID | None, int | None]:
     return mail_id, int(link[2]) if link and link[2] else None
 
 
+def reason_code(text: str) -> str:
+    """`Invalid recipient`, as the console shows it, is `invalid_recipient`."""
+    return "_".join(trimmed(text).lower().split())
+
+
 def read_iso_time(text: str) -> datetime:
     """In any case, and with `UTC` for `Z`. It may have no zone. Raises ValueError."""
     return datetime.fromisoformat(re.sub(r" ?(UTC|Z)$", "Z", trimmed(text).upper()))

@@ -9,6 +9,7 @@ import typer
 from ...operations.support import resending
 from ...operations.support.notifications import look_up_one
 from ...operations.support.resending import WHY_NOT, Failure, Resend
+from ...operations.typed import reason_code
 from ...store.errors import OperatorError
 from ..options import Actor, DryRun, Note, OnlyTenant, decided_by, parse_past_time
 from ..output import AsJson, print_table, report, say
@@ -43,7 +44,7 @@ def resend(
     as_json: AsJson = False,
 ) -> None:
     """Each copy is a new notification, linked to its original. Safe to repeat."""
-    reason = "_".join((reason or "").lower().split()) or None
+    reason = reason_code(reason or "") or None
     if not (named or status or reason):
         raise OperatorError("Name IDs, or choose mail with --status or --reason.")
     if named and (since or until):

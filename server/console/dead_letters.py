@@ -10,6 +10,7 @@ from starlette.responses import Response
 
 from ...operations.dead_letters import Selection, count_by_reason, list_dead_letters
 from ...operations.status import database_time
+from ...operations.typed import reason_code
 from ...store.connection import Connection
 from ...store.errors import OperatorError
 from .paging import paged
@@ -46,7 +47,7 @@ def filters_of(visit: Visit) -> dict[str, str]:
 
 def read_selection(connection: Connection, fields: Mapping[str, str]) -> Selection:
     given = {name: value for name, value in fields.items() if value}
-    reason = "_".join(given.get("reason", "").split()) or None
+    reason = reason_code(given.get("reason", "")) or None
     selection = Selection(tenant=given.get("tenant"), reason=reason, policy=given.get("policy"))
     try:
         if "within" in given:

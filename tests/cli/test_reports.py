@@ -47,6 +47,8 @@ def test_dead_letters_are_filtered_and_shown_without_content(cli, mail, records)
     assert listed() == listed("--since", "1 Hour") == {refused, mistyped}
     assert listed("--tenant", " acme ") == {refused}
     assert listed("--policy", "BULK") == listed("--reason", "Invalid_Recipient") == {mistyped}
+    assert listed("--reason", " Invalid recipient") == {mistyped}
+    assert listed("--reason", "") == set()  # An unset shell variable must not select everything.
     assert listed("--until", "1h") == listed("--tenant", "acme", "--policy", "bulk") == set()
     assert "The newest 1 of 2" in cli.run("dlq", "list", "--limit", 1)
     assert cli.refusal("dlq", "list", "--limit", 10**20).endswith(" 1000000")
