@@ -11,10 +11,10 @@ from prometheus_client.core import GaugeMetricFamily
 
 from ..connectors.slot import SlotStatus
 from .health.judgement import judge
+from .health.waits import PLACES
 from .status import EventBacklog, SlotState, Status, slot_state
 
 _MOST_TENANTS = 5
-_PLACES = ("new", "scheduled", "waiting_for_budget", "attempting")
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ def _concerns(status: Status) -> _Gauge:
 
 def _backlog(status: Status) -> Iterator[_Gauge]:
     backlog, last_sweep = status.backlog, status.workers["last_sweep_seconds"]
-    places = {place: backlog[place] for place in _PLACES}
+    places = {place: backlog[place] for place in PLACES}
     places["awaiting_proof"] = status.awaiting_proof
     ages = {name: age or 0 for name, age in backlog["oldest_actionable_by_priority"].items()}
     yield _Gauge(

@@ -1,4 +1,4 @@
-"""The workers, and the providers that they send through."""
+"""The workers, the attachment store, and the providers that mail goes through."""
 
 import asyncio
 from collections.abc import Iterator, Sequence
@@ -8,6 +8,7 @@ from ...consumers.providers.settings import ProviderSettings
 from ...consumers.settings import DeliverySettings
 from ...store.connection import Connection
 from ..amounts import counted
+from ..attachment_store import require_marked
 from ..health.judgement import judge
 from ..health.trial import try_provider
 from ..status import read_status
@@ -41,6 +42,12 @@ def check_workers_and_mail(
         yield ok("mail", "None is late.")
         for wait in status.waits[:_MOST_WAITS]:
             yield ok("mail", f"{wait.what}: {counted(wait.count, 'mail')}.")
+
+
+def check_attachments(settings: DeliverySettings, namespace: str) -> Iterator[Finding]:
+    if settings.attachments:
+        require_marked(settings.attachments.open(namespace))
+        yield ok("attachments", "The store answers, and is set up for this namespace.")
 
 
 async def check_providers(settings: DeliverySettings) -> list[Finding]:

@@ -10,9 +10,8 @@ from ...store.connection import Connection, connect_read_committed
 from ...store.errors import OperatorError
 from ...store.settings import Names, StoreSettings
 from ...streams.settings import KafkaSettings
-from .attachments import check_attachments
 from .database import check_grants, check_schema
-from .delivery import check_providers, check_workers_and_mail
+from .delivery import check_attachments, check_providers, check_workers_and_mail
 from .events import check_events
 from .findings import Finding, attempt, failure, ok, passed, skipped
 from .replication import (

@@ -15,7 +15,7 @@ _QUERIES = named_queries(__file__, "waits")
 
 # By priority, counted from when the mail first could have gone.
 LATE_SECONDS = {"high": 60, "normal": 600, "low": 6 * 3600}
-_PLACES = ("new", "scheduled", "waiting_for_budget", "attempting")
+PLACES = ("new", "scheduled", "waiting_for_budget", "attempting")
 
 # A row of waits.sql: mail that is alike.
 Kind = dict[str, Any]
@@ -84,7 +84,7 @@ def waits_of(kinds: list[Kind]) -> list[Wait]:
 
 def backlog_of(kinds: list[Kind]) -> dict[str, Any]:
     """Mail is actionable when it is due, and neither a pause nor its tenant's limits hold it."""
-    places = {place: sum(k["count"] for k in kinds if k["place"] == place) for place in _PLACES}
+    places = {place: sum(k["count"] for k in kinds if k["place"] == place) for place in PLACES}
     actionable = [kind for kind in kinds if kind["actionable"]]
     ages = _longest(actionable, "actionable_seconds")
     due = [kind["seconds"] for kind in kinds if kind["place"] == "waiting_for_budget"]

@@ -5,14 +5,12 @@ from starlette.responses import Response
 from ...operations.support.notifications import read_story
 from ...operations.support.timeline import steps_of
 from ...operations.typed import linked_mail
-from . import search, suppressions
 from .refusals import Refusal
 from .rendering import mail_link
+from .suppressions import lift_link
 from .visits import Pages, Visit
 
 pages = Pages()
-pages.include_router(search.pages)
-pages.include_router(suppressions.pages)
 
 
 @pages.page("GET", "/notifications/{id:uuid}")
@@ -28,7 +26,7 @@ def notification(visit: Visit) -> Response:
         story=story,
         mail=mail,
         steps=steps_of(mail["timeline"]),
-        lift=suppressions.lift_link(visit, mail["tenant"], lead.address_hash, here),
+        lift=lift_link(visit, mail["tenant"], lead.address_hash, here),
     )
 
 

@@ -11,18 +11,16 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from starlette.responses import HTMLResponse, RedirectResponse
 
 from ...consumers.mail.masking import mask_addresses_in
-from ...operations.amounts import spoken
+from ...operations.amounts import counted, spoken
+from ...operations.support.reasons import plain
 from . import wording
 
 ROOT = "/console"
 
-# The place of a sheet in the cascade. Those of single pages come before the last.
-_PLACES = {"frame.css": -2, "parts.css": -1, "widths.css": 1}
-_SHEETS = sorted(
-    (files(str(__package__)) / "static").iterdir(),
-    key=lambda sheet: (_PLACES.get(sheet.name, 0), sheet.name),
-)
-STYLESHEET = b"".join(sheet.read_bytes() for sheet in _SHEETS)
+_STATIC = files(str(__package__)) / "static"
+# In the order of the cascade.
+_SHEETS = ("frame.css", "parts.css", "widths.css")
+STYLESHEET = b"".join((_STATIC / sheet).read_bytes() for sheet in _SHEETS)
 
 _HEADERS = {
     "Content-Security-Policy": (
@@ -74,6 +72,6 @@ _TEMPLATES.filters.update(
     spoken=spoken,
     utc=_in_utc,
     masked=mask_addresses_in,
-    plain=wording.plain,
-    counted=wording.counted,
+    plain=plain,
+    counted=counted,
 )

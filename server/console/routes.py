@@ -12,7 +12,9 @@ from . import (
     notifications,
     overview,
     resending,
+    search,
     sign_in,
+    suppressions,
     tenants,
 )
 from .refusals import Refusal
@@ -28,6 +30,8 @@ router = Pages(include_in_schema=False)
 for part in (
     overview,
     sign_in,
+    search,
+    suppressions,
     notifications,
     resending,
     dead_letters,

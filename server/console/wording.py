@@ -3,10 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ...operations.amounts import counted
 from ...operations.support.reasons import ADVICE, plain
-
-__all__ = ["ADVICE", "counted", "plain"]
 
 # What to ask for, and what has then happened.
 ACTIONS = {
@@ -30,10 +27,14 @@ STATES = {
     "cancelled": "Cancelled",
     "failed": "Given up",
 }
-USUAL_ADVICE = "The mail's page shows the last refusal. Remove the cause, then replay."
+_USUAL_ADVICE = "The mail's page shows the last refusal. Remove the cause, then replay."
 
 _SHOWN_APART = {"note", "tenant", "copy_id", "original_id"}
 _TOO_FINE = {"attempt_id", "fingerprint", "proof", "searched"}
+
+
+def advice(reason: str) -> str:
+    return ADVICE.get(reason, _USUAL_ADVICE)
 
 
 def particulars(detail: Mapping[str, Any]) -> list[str]:
