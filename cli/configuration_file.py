@@ -103,7 +103,7 @@ def _names(
         return stored_names(connection, section, typed)
     names = []
     for name in typed:
-        with _blaming(section, name):
+        with _errors_at(section, name):
             names.append(known_provider(connection, settings, name))
     return names
 
@@ -122,7 +122,7 @@ def _read_table(table: Any, parsers: Parsers, *place: str) -> dict[str, Any]:
     _refuse_repeats(keys, table, *place)
     values = {}
     for key, value in zip(keys, table.values(), strict=True):
-        with _blaming(*place, key):
+        with _errors_at(*place, key):
             parts = value if key == "route" and isinstance(value, list) else [value]
             if any(isinstance(part, list | dict) for part in parts):
                 raise OperatorError("Write a number, or words in quotes.")
@@ -159,7 +159,7 @@ def _refuse_repeats(plain: list[str], typed: Iterable[str], *place: str) -> None
 
 
 @contextmanager
-def _blaming(*place: str) -> Iterator[None]:
+def _errors_at(*place: str) -> Iterator[None]:
     try:
         yield
     except typer.BadParameter as error:

@@ -17,7 +17,7 @@ BEAT_SECONDS = 1.0
 PATIENCE_BEATS = 30
 _STALL_BEATS = 10
 
-_DATABASE_IS_BLAMELESS = read_sql(__file__, "health")
+_DATABASE_IS_WELL = read_sql(__file__, "health")
 
 
 class WatchedDatabase(Database):
@@ -79,7 +79,7 @@ class Health:
     async def _judge(self) -> None:
         while True:
             await asyncio.sleep(BEAT_SECONDS)
-            stuck = self._is_stalled() and await self._database_is_blameless()
+            stuck = self._is_stalled() and await self._database_is_well()
             self._stuck_beats = self._stuck_beats + 1 if stuck else 0
 
     def _is_stalled(self) -> bool:
@@ -88,10 +88,10 @@ class Health:
         # A drain has a deadline of its own.
         return not self.draining and time.monotonic() - expected_at > self._stall_seconds
 
-    async def _database_is_blameless(self) -> bool:
+    async def _database_is_well(self) -> bool:
         if time.monotonic() - self._database.failed_at < self._stall_seconds:
             return False
         try:
-            return await self._own_database.call(_DATABASE_IS_BLAMELESS)
+            return await self._own_database.call(_DATABASE_IS_WELL)
         except psycopg.Error:
             return False

@@ -82,8 +82,3 @@ def shown(value: Any) -> str:
             return f"{value.astimezone(UTC):%Y-%m-%d %H:%M:%S}Z"
         case _:
             return printable(str(value))
-
-
-def counted(counts: Mapping[str, int]) -> str:
-    """`12 accepted, 1 expired`."""
-    return ", ".join(f"{count:,} {label}" for label, count in counts.items())

@@ -88,7 +88,7 @@ def decide(
                 moves = templates.move(parameters) if templates else []
                 [answer] = connection.execute(_DECIDE, parameters)
             if templates and dry_run:
-                templates.rehearse(moves)
+                templates.count_failures(moves)
             verdicts.update(answer["verdicts"])
             progress(first + len(batch), len(ids))
 

@@ -1,4 +1,4 @@
-"""The worker's checks, made at the door by callers that have no transaction to protect."""
+"""The worker's checks, made before the enqueue by callers with no transaction to protect."""
 
 import hashlib
 from collections.abc import Iterable

@@ -67,8 +67,8 @@ def _print_answer(story: Story) -> None:
         say(f"  sendonce resend {mail['id']} --note WHY")
     if lead.resent_as:
         say(f"  sendonce show {lead.resent_as}")
-    if story.why_bare:
-        say(story.why_bare)
+    if story.why_no_content:
+        say(story.why_no_content)
     say()
 
 

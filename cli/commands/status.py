@@ -1,5 +1,6 @@
 """`sendonce status`."""
 
+from collections.abc import Mapping
 from typing import Annotated
 
 import typer
@@ -12,7 +13,7 @@ from ...operations.health.judgement import judge
 from ...operations.status import Status, count_group, read_status, slot_state
 from ...store.errors import OperatorError
 from ...store.schema import open_installation
-from ..output import AsJson, counted, print_fields, print_table, report, say
+from ..output import AsJson, print_fields, print_table, report, say
 from ..settings import Settings, load_settings
 
 _STYLES = {"failed": "bold red", "warning": "yellow"}
@@ -68,7 +69,7 @@ def _print_numbers(state: Status) -> None:
         "waiting for budget or paused": backlog["waiting_for_budget"],
         "scheduled or backing off": backlog["scheduled"],
     }
-    queued = counted({place: count for place, count in places.items() if count})
+    queued = _listed({place: count for place, count in places.items() if count})
     last_sweep = spoken(workers["last_sweep_seconds"])
     print_fields(
         {
@@ -79,18 +80,18 @@ def _print_numbers(state: Status) -> None:
             "Sendable now": backlog["actionable"] or None,
             "Attempting": backlog["attempting"],
             "Awaiting proof": state.awaiting_proof or None,
-            "Dead letters": counted({row["reason"]: row["count"] for row in state.quarantine})
+            "Dead letters": _listed({row["reason"]: row["count"] for row in state.quarantine})
             or "none",
-            "Closed, 24 h": counted(state.closed_last_day) or "none",
-            "Attempts, 15 min": counted(
+            "Closed, 24 h": _listed(state.closed_last_day) or "none",
+            "Attempts, 15 min": _listed(
                 {f"by {path}": count for path, count in state.recent_attempts_by_path.items()}
             ),
-            "Outcomes, 15 min": counted(state.recent_attempts_by_outcome),
-            "Quarantined, 15 min": counted(state.recent_quarantines_by_reason),
-            "Retries, 15 min": counted(
+            "Outcomes, 15 min": _listed(state.recent_attempts_by_outcome),
+            "Quarantined, 15 min": _listed(state.recent_quarantines_by_reason),
+            "Retries, 15 min": _listed(
                 {f"for {tenant}": n for tenant, n in state.recent_retries_by_tenant.items()}
             ),
-            "Failovers, 15 min": counted(
+            "Failovers, 15 min": _listed(
                 {f"from {provider}": n for provider, n in state.recent_failovers.items()}
             ),
             "Bypassed stream, 15 min": state.recent_bypassing_stream,
@@ -107,3 +108,8 @@ def _retained(slot: SlotStatus) -> str | None:
         return None
     cap = ", with no cap" if slot.cap_bytes is None else f" of {in_megabytes(slot.cap_bytes)}"
     return in_megabytes(slot.retained_bytes) + cap
+
+
+def _listed(counts: Mapping[str, int]) -> str:
+    """`12 accepted, 1 expired`."""
+    return ", ".join(f"{count:,} {label}" for label, count in counts.items())

@@ -94,7 +94,7 @@ async def _work(
     if settings.events:
         duties.append(asyncio.create_task(_post_events(watch, drained)))
     chores = [asyncio.create_task(_retain(watch)), asyncio.create_task(watch.run())]
-    _spare_the_collector()
+    _tune_garbage_collection()
     await asyncio.wait([stopping, *duties], return_when=asyncio.FIRST_COMPLETED)
 
     health.draining = True
@@ -183,7 +183,7 @@ def _open_stream(
     return stream
 
 
-def _spare_the_collector() -> None:
+def _tune_garbage_collection() -> None:
     """Mail makes few cycles, and the default thresholds would cost a third of the throughput."""
     gc.freeze()
     gc.set_threshold(50_000)

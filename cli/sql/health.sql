@@ -1,4 +1,4 @@
--- Whether the database is free of blame: it answers, and keeps none of our statements waiting.
+-- Whether the database is well: it answers, and keeps none of our statements waiting.
 SELECT NOT EXISTS (
     SELECT FROM pg_stat_activity
     WHERE datname = current_database()

@@ -41,7 +41,7 @@ class Story:
         return self.mail["note"] if is_own else None
 
     @property
-    def why_bare(self) -> str | None:
+    def why_no_content(self) -> str | None:
         if self.mail["key"] is not None:
             return None
         is_erased = any(step["event"] == "message.erased" for step in self.mail["timeline"])

@@ -32,8 +32,8 @@ class TemplateMoves:
         self.verdicts.update(move["verdict"] for move in moves)
         return moves
 
-    def rehearse(self, moves: Sequence[Mapping[str, Any]]) -> None:
-        """Render what a worker would have to, and count the failures."""
+    def count_failures(self, moves: Sequence[Mapping[str, Any]]) -> None:
+        """Renders what a worker would have to."""
         by_pin: dict[tuple[int | None, ...], list[UUID]] = {}
         for move in moves:
             if not move["is_rendered"]:

@@ -10,9 +10,9 @@ from ...operations.doctor.replication import check_slot, check_unused_slot
 from ...operations.health.judgement import judge
 from ...operations.status import database_time, read_status
 from ...operations.trends import compare_retries, throughput
+from .concern_actions import action_for, can_be_tried
 from .paging import paged
 from .stages import provider_stage, stream_stages, sweep_stage
-from .verdict import action_for, can_be_tried
 from .visits import Pages, Visit
 
 pages = Pages()
