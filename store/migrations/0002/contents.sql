@@ -1,3 +1,10 @@
+ALTER TABLE contents RENAME id TO ref;
+ALTER TABLE contents ADD traceparent text;
+
+CREATE TABLE tenants_with_removed_keys (name text NOT NULL);
+
+CREATE INDEX tenants_with_removed_keys_by_name ON tenants_with_removed_keys (name);
+
 ALTER TABLE templates
     ALTER subject DROP NOT NULL,
     ALTER size DROP NOT NULL,
@@ -15,5 +22,3 @@ ALTER TABLE templates
     );
 
 CREATE INDEX templates_that_are_parts ON templates (tenant, id) WHERE kind <> 'template';
-
-ALTER TABLE notifications ADD shared_parts_id integer, ADD own_parts_id integer;

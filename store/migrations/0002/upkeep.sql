@@ -1,4 +1,8 @@
-ALTER TABLE installation ADD webhooks boolean NOT NULL DEFAULT false;
+ALTER TABLE workers
+    ADD recorded bigint NOT NULL DEFAULT 0,
+    ADD providers jsonb NOT NULL DEFAULT '[]',
+    ADD live_since timestamptz,
+    ADD has_refused_settings boolean NOT NULL DEFAULT false;
 
 CREATE TABLE pending_events (
     number     bigint PRIMARY KEY GENERATED ALWAYS AS IDENTITY,

@@ -1,24 +1,3 @@
--- The indexes of `notifications` are only renamed, since making one would read the whole table.
--- sort_waiting_mail() moves the mail of the old lanes and timers into queues.
-ALTER TYPE place RENAME VALUE 'timer' TO 'lease';
-ALTER TYPE place RENAME VALUE 'lane' TO 'queue';
-ALTER INDEX notifications_on_timer RENAME TO notifications_leased;
-ALTER INDEX notifications_in_lane RENAME TO notifications_in_queue;
-ALTER INDEX notifications_refused RENAME TO notifications_failed;
-DROP INDEX notifications_by_timer_queue, tenants_with_a_route;
-DROP FUNCTION timer_queue;
-
-ALTER TABLE notifications RENAME lane_id TO queue_id;
-ALTER TABLE notifications RENAME refused_at TO failed_at;
-ALTER TABLE notifications
-    DROP detour,
-    ADD via text,
-    ADD refused_by text,
-    ADD turned_away smallint NOT NULL DEFAULT 0,
-    ADD lost_leases smallint NOT NULL DEFAULT 0;
-ALTER TABLE tenants ADD resumed_at timestamptz;
-ALTER TABLE workers ADD providers jsonb NOT NULL DEFAULT '[]', ADD live_since timestamptz;
-
 DROP TABLE lanes, turns;
 
 CREATE TABLE meters (
@@ -89,6 +68,17 @@ CREATE TABLE abandoned_claims (
     at    timestamptz NOT NULL
 );
 
+CREATE TABLE batches (
+    id         uuid PRIMARY KEY,
+    members    uuid[] NOT NULL,
+    failures   integer NOT NULL,
+    sends_one  boolean NOT NULL,
+    expires_at timestamptz NOT NULL
+);
+
+ALTER TABLE recipient_uses ADD ref uuid;
+
+-- settings.sql runs after this file, and drops the columns of `providers` that are read here.
 INSERT INTO meters (name, tokens, counted_at, started_today)
 SELECT 'tenant ' || tenant, start_tokens, counted_at, started_today FROM tenant_meters
 UNION ALL
@@ -106,11 +96,3 @@ FROM provider_troubles
 WHERE probe_at IS NOT NULL;
 
 DROP TABLE tenant_meters, provider_troubles;
-
-ALTER TABLE providers
-    DROP claim_tokens,
-    DROP start_tokens,
-    DROP counted_at,
-    DROP claimed,
-    ADD resumed_at timestamptz,
-    RESET (fillfactor);

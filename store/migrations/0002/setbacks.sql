@@ -1,6 +1,3 @@
-ALTER TABLE notifications ADD born_in integer;
-ALTER TABLE workers ADD recorded bigint NOT NULL DEFAULT 0;
-
 CREATE TABLE continuity (
     only_row     boolean PRIMARY KEY DEFAULT true CHECK (only_row),
     identity     integer NOT NULL,

@@ -1,1 +1,0 @@
-ALTER TABLE schema_version ADD release text, ADD checksum text;

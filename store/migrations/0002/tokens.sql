@@ -1,1 +1,0 @@
-ALTER TABLE tokens ADD policies text[] NOT NULL DEFAULT '{}';
