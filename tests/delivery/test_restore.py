@@ -9,6 +9,7 @@ from pydantic import SecretStr
 from sendonce.consumers.mail.compose import compose
 from sendonce.consumers.providers.resend.send import ResendProvider
 from sendonce.operations.restore import doubt_restored_mail
+from sendonce.outbox import reschedule
 from sendonce.store.connection import connect
 from tests.backups import dump, restore
 from tests.delivery.records import StillRecords
@@ -53,6 +54,8 @@ def test_a_dump_taken_mid_run_doubles_nothing(
     leases = worker.claim()
     new = records.enqueue_many(5, "new")
     scheduled = records.enqueue("later", send_at=records.now() + timedelta(days=3))
+    new.append(records.enqueue("moved", send_at=records.now() + timedelta(days=3)))
+    reschedule(records.db, key="moved", send_at=records.now())
     backup = dump(database_url)
 
     for lease in leases:
@@ -65,7 +68,7 @@ def test_a_dump_taken_mid_run_doubles_nothing(
     provider.advance_clock(hours * 3600)
     url, copy = restored(backup, hours=hours)
     successor = make_worker(url=url)
-    assert recover(copy, successor).total() == copy.count_in_doubt() == 15
+    assert recover(copy, successor).total() == copy.count_in_doubt() == 16
     timeline = copy.events(leased[0])
     recover(copy, successor)
     assert copy.events(leased[0]) == timeline

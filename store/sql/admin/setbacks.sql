@@ -29,7 +29,10 @@ BEGIN
         SELECT * FROM notifications WHERE state = 'quarantined' AND closed_at IS NOT NULL
     ) AS unsettled
     WHERE (suspects_all_mail OR born_in IS DISTINCT FROM this_database)
-        AND (send_at IS NULL OR send_at <= moment)
+        AND (send_at IS NULL OR send_at <= moment OR EXISTS (
+            SELECT FROM pending_reschedulings(unsettled::notifications) AS request
+            WHERE request.send_at <= moment
+        ))
     ON CONFLICT DO NOTHING;
     IF NOT EXISTS (SELECT FROM suspects) THEN
         RETURN;
