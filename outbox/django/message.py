@@ -29,7 +29,7 @@ def email_fields(message: EmailMessage, *, templated: bool) -> dict[str, Any]:
     fields["attachments"] = [attachment_of(given) for given in message.attachments]
     if fields["attachments"]:
         fields["keep_content_types"] = True
-    _refuse_overlong_headers(headers, fields)
+    _refuse_overlong_headers(fields)
 
     bodies = body_fields(message)
     if templated:
@@ -65,9 +65,9 @@ def _refuse_own_mime(message: EmailMessage) -> None:
             raise ValueError(f"sendonce can only send the {name} {' or '.join(usual)}.")
 
 
-def _refuse_overlong_headers(headers: dict[str, str], fields: dict[str, Any]) -> None:
+def _refuse_overlong_headers(fields: dict[str, Any]) -> None:
     """No line of a mail may be longer than 998 characters. Encoded words can be split."""
-    lines = [(name, value) for name, value in headers.items() if _is_custom(name)]
+    lines = list((fields["headers"] or {}).items())
     for file in fields["attachments"]:
         lines += (file.headers or {}).items()
         lines += [("Content-Type", file.content_type or ""), ("Content-ID", file.content_id or "")]

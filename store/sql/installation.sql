@@ -11,9 +11,7 @@ SELECT to_jsonb(schema_version)
 FROM sendonce.schema_version;
 
 -- name: set_streaming
-UPDATE sendonce.installation
-SET streaming = %(streaming)s
-WHERE streaming <> %(streaming)s;
+UPDATE sendonce.installation SET streaming = %(streaming)s;
 
 -- name: role_exists
 SELECT to_regrole(quote_ident(%(role)s)) IS NOT NULL AS found;

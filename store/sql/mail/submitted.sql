@@ -1,29 +1,19 @@
 -- What the HTTP API reads and changes of mail that is stored.
 
--- Withdrawn mail counts as cancelled before a worker has closed it.
-CREATE FUNCTION state_by_now(n notifications) RETURNS state
-LANGUAGE plpgsql AS $$
-BEGIN
-    IF n.state NOT IN ('queued', 'quarantined') THEN
-        RETURN n.state;
-    END IF;
-    RETURN CASE WHEN withdrawal_of(n) IS NULL THEN n.state ELSE 'cancelled' END;
-END $$;
-
 -- Null if the tenant has no such mail.
-CREATE FUNCTION own_state(wanted uuid, of_tenant text) RETURNS state
+CREATE FUNCTION own_state(wanted uuid, of_tenant text) RETURNS text
 LANGUAGE plpgsql AS $$
 DECLARE
     own_ref CONSTANT uuid := ref_of(wanted);
 BEGIN
-    RETURN (SELECT state_by_now(n) FROM notifications n WHERE ref = own_ref AND tenant = of_tenant);
+    RETURN foreseen_state(n) FROM notifications AS n WHERE ref = own_ref AND tenant = of_tenant;
 END $$;
 
 -- These two write only where that can change something, so a caller that loops fills no table.
 CREATE FUNCTION cancel_by_id(wanted uuid, of_tenant text) RETURNS jsonb
 LANGUAGE plpgsql SECURITY DEFINER AS $$
 DECLARE
-    was CONSTANT state := own_state(wanted, of_tenant);
+    was CONSTANT text := own_state(wanted, of_tenant);
 BEGIN
     IF was IN ('queued', 'attempting', 'quarantined') THEN
         PERFORM request_cancellation(wanted)
@@ -35,7 +25,7 @@ END $$;
 CREATE FUNCTION reschedule_by_id(wanted uuid, of_tenant text, send_at timestamptz) RETURNS jsonb
 LANGUAGE plpgsql SECURITY DEFINER AS $$
 DECLARE
-    was CONSTANT state := own_state(wanted, of_tenant);
+    was CONSTANT text := own_state(wanted, of_tenant);
 BEGIN
     IF was IN ('queued', 'attempting') THEN
         RETURN (SELECT to_jsonb(moved) FROM request_rescheduling(wanted, send_at) AS moved);
@@ -59,7 +49,7 @@ BEGIN
     SELECT send_at INTO goes_at FROM status WHERE id = id_of(n);
     RETURN jsonb_build_object(
         'id', id_of(n),
-        'state', state_by_now(n),
+        'state', foreseen_state(n),
         'reason', n.reason,
         'delivery', n.delivery,
         'created_at', n.created_at,

@@ -149,7 +149,7 @@ CREATE TYPE submission AS (
 CREATE FUNCTION checked_submission(
     keys secret, key text, email jsonb, tenant text, policy policies, send_at timestamptz,
     expires_at timestamptz, group_name text, correlation_id text, access jsonb,
-    replace_key text DEFAULT NULL, traceparent text DEFAULT NULL
+    replace_key text, traceparent text
 ) RETURNS submission
 LANGUAGE plpgsql AS $$
 DECLARE

@@ -101,7 +101,7 @@ BEGIN
         IF coalesce(lost.batch_id, n.batch_id) IS NOT NULL THEN
             used.key_window := '0';
         END IF;
-        IF NOT FOUND OR n.born_in = database_identity() AND n.created_at > last_seen_before THEN
+        IF n.ref IS NULL OR n.born_in = database_identity() AND n.created_at > last_seen_before THEN
             gone := gone || lost.ref;
             INSERT INTO forgotten_mail
             VALUES (lost.id, used.name, used.fingerprint, key_end(lost_since, used.key_window))
