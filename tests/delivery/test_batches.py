@@ -246,6 +246,20 @@ def repeat_in_hand(worker, records):
     return worker.wait(delivery.send(worker.wait(delivery.start(worker.claim()))))
 
 
+def test_a_reply_that_its_event_overtook_still_frees_the_other_members(
+    worker, records, provider, db
+):
+    mails = [records.enqueue(tenant=tenant) for tenant in ("one", "other")]
+    provider.inject("server_error")
+    [(lone, result)] = repeat_in_hand(worker, records)
+    event = {"id": lone.id, "provider": "main", "status": "sent"}
+    db.execute("CALL sendonce.receive_events(%s)", [Json([event])])
+    worker.record(lone, result)
+    records.pass_time(worker, steps=2, seconds=31)
+    assert held_by(provider) == sorted(mails)
+    assert records.states() == {"accepted": 2}
+
+
 def test_a_reply_that_is_recorded_only_in_part_doubles_nobody(worker, records, provider):
     """A worker records members one by one when the whole fails, and can die in between."""
     mails = records.enqueue_many(5)

@@ -106,6 +106,19 @@ def test_the_dead_letter_says_why_lookups_failed(in_doubt, worker, records, post
     assert (closed["lookups"], closed["lookup_problem"]) == (0, "lookup_forbidden")
 
 
+def test_a_last_lookup_that_fails_is_made_again(in_doubt, worker, records, postmark):
+    mail = in_doubt("accept_then_drop")
+    postmark.configure(lookup_delay=3600)
+    records.pass_time(worker, steps=1, minutes=30)
+    postmark.configure(api_keys=["another"], lookup_delay=0)
+    records.pass_time(worker, steps=1, minutes=30)
+    assert records.outcome(mail) == ("attempting", "awaiting_proof")
+
+    postmark.configure(api_keys=[postmark.api_key])
+    records.pass_time(worker, steps=1, minutes=1)
+    assert records.outcome(mail) == ("accepted", None)
+
+
 def test_cancelled_mail_closes_at_once_and_is_still_sought(in_doubt, worker, records):
     mail = in_doubt("accept_then_drop")
     records.cancel()

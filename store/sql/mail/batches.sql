@@ -125,7 +125,15 @@ BEGIN
         FOR NO KEY UPDATE SKIP LOCKED
     ), moment)
     FROM batches AS batch
-    WHERE id = ANY (ARRAY(SELECT batch_id FROM unnest(accepted)));
+    WHERE id = ANY (ARRAY(
+        SELECT batch_id FROM unnest(accepted) AS result
+        -- If a failover took the start back, nothing says who else was in the request.
+        WHERE EXISTS (
+            SELECT FROM evidence
+            WHERE by_key(ref, result.ref) AND attempt_id = result.attempt_id
+                AND event = 'attempt.started'
+        )
+    ));
 END $$;
 
 -- Frees the members that were refused by a reply which accepted others.

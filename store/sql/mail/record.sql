@@ -101,7 +101,7 @@ BEGIN
         FROM (SELECT * FROM unnest(results) ORDER BY ref) AS sorted
         CROSS JOIN LATERAL (SELECT sorted::result) AS typed (result)
         CROSS JOIN LATERAL (
-            SELECT state, claim_token, attempt_id, sender_domain, in_doubt, batch_id
+            SELECT state, claim_token, attempt_id, sender_domain
             FROM notifications
             WHERE ref = sorted.ref
             FOR NO KEY UPDATE
@@ -148,8 +148,8 @@ BEGIN
             WHERE (holds_lease OR overtaken) AND (result).outcome = 'accepted'
         ),
         array_agg(result) FILTER (
-            WHERE holds_lease AND (result).outcome = 'accepted'
-                AND in_doubt AND batch_id IS NOT NULL
+            WHERE (holds_lease OR overtaken) AND (result).outcome = 'accepted'
+                AND (result).batch_id <> (result).attempt_id
         ),
         array_agg(DISTINCT sender_domain)
     INTO partly_refused, late, failures, acceptances, outcomes, successes, repeats, domains

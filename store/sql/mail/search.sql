@@ -155,7 +155,11 @@ BEGIN
     PERFORM end_pauses_on_proof(proven);
 
     UPDATE searches
-    SET lookup_at = next_lookup_at(began_at, ends_at, moment),
+    SET lookup_at = coalesce(
+            next_lookup_at(began_at, ends_at, moment),
+            -- A last lookup that fails is made again, unless the one before it failed too.
+            CASE WHEN failure IS NOT NULL AND problem IS NULL THEN moment + '3 seconds' END
+        ),
         lookups = lookups + (failure IS NULL)::integer,
         problem = failure
     WHERE ref = ANY (ARRAY(
