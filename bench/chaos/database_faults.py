@@ -17,6 +17,7 @@ from .stage import FAULT_QUERIES, NAMES, POSTGRES_LINKS
 
 # Workers wait 20 seconds for one that does not report.
 _SECONDS_TO_ACCOUNT = 45
+_SECONDS_OF_NOTICE = 2
 
 
 def failover(scene: Scene) -> None:
@@ -118,17 +119,28 @@ def step_clock(direction: int, scene: Scene) -> None:
     transaction = stage.value("transaction_number")
     with scene.schema:
         try:
-            _set_clock(scene, sql.SQL(FAULT_QUERIES["move_clock"]).format(seconds=ahead), ahead)
+            _move_clock(scene, 0, ahead)
             scene.lasts(3, 5)
             wait_until(is_seen, "a worker to write the wrong time", 10)
         finally:
-            _set_clock(scene, right, 0)
+            _move_clock(scene, ahead, 0)
+            insist(lambda: _execute(scene, right), 120)
 
 
-def _set_clock(scene: Scene, definition: str | sql.Composed, ahead: int) -> None:
-    def replace() -> None:
-        with scene.stage.connect() as connection:
-            connection.execute(definition)
-            scene.clock_steps.append(ClockStep(time.time(), ahead))
+def _move_clock(scene: Scene, before: int, after: int) -> None:
+    """Sessions see a new definition at different times, so it names one moment for them all."""
 
-    insist(replace, 120)
+    def announce() -> None:
+        at = time.time() + _SECONDS_OF_NOTICE
+        definition = sql.SQL(FAULT_QUERIES["move_clock"]).format(at=at, before=before, after=after)
+        _execute(scene, definition)
+        # A commit that waited past that moment is the step itself.
+        scene.clock_steps.append(ClockStep(max(at, time.time()), after))
+        time.sleep(max(at - time.time(), 0))
+
+    insist(announce, 120)
+
+
+def _execute(scene: Scene, statement: str | sql.Composed) -> None:
+    with scene.stage.connect() as connection:
+        connection.execute(statement)

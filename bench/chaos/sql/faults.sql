@@ -25,7 +25,9 @@ SELECT pg_get_functiondef('sendonce.clock'::regproc);
 -- name: move_clock
 CREATE OR REPLACE FUNCTION sendonce.clock() RETURNS timestamptz
 LANGUAGE sql VOLATILE
-RETURN clock_timestamp() + make_interval(secs => {seconds});
+RETURN clock_timestamp() + make_interval(
+    secs => CASE WHEN clock_timestamp() < to_timestamp({at}) THEN {before} ELSE {after} END
+);
 
 -- name: workers_ahead
 SELECT array_agg(date_part('epoch', swept_at - clock_timestamp()))
