@@ -61,28 +61,36 @@ BEGIN
         ) AS share
         FROM unnest(firsts) AS first
     ),
-    parts AS MATERIALIZED (
-        SELECT first AS queue, share AS part FROM shares WHERE share = 1
-        UNION ALL
-        SELECT queue, ceil(share::float8 / count(*) OVER (PARTITION BY turn))::integer
-        FROM shares, LATERAL (
-            SELECT DISTINCT ON ((queue).id) queue
-            FROM open_queues(turn, share, worker, providers, moment) AS queue
-        ) AS several
-        WHERE share > 1
-    )
-    SELECT
-        ARRAY(
-            SELECT front.n FROM parts, LATERAL (
+    fronts AS MATERIALIZED (
+        SELECT front.* FROM shares, LATERAL (
+            SELECT queue, n
+            FROM (
+                SELECT first AS queue, share AS part WHERE share = 1
+                UNION ALL
+                (
+                    SELECT queue, ceil(share::float8 / least(count(*) OVER (), 10))::integer
+                    FROM (
+                        SELECT DISTINCT ON ((queue).id) queue
+                        FROM open_queues(turn, share, worker, providers, moment) AS queue
+                        WHERE share > 1
+                    ) AS several
+                    ORDER BY (queue).due_at
+                )
+            ) AS parts
+            LEFT JOIN LATERAL (
                 SELECT n
                 FROM notifications AS n
                 WHERE n.place = 'queue' AND n.queue_id = (queue).id AND n.due_at <= moment
                 ORDER BY n.due_at
                 LIMIT part
                 FOR NO KEY UPDATE SKIP LOCKED
-            ) AS front
-        ),
-        ARRAY(SELECT queue FROM parts)
+            ) AS due ON true
+            LIMIT share
+        ) AS front
+    )
+    SELECT
+        ARRAY(SELECT n FROM fronts WHERE (n).ref IS NOT NULL),
+        ARRAY(SELECT DISTINCT ON ((queue).id) queue FROM fronts)
     INTO mail, visited;
 END $$;
 
