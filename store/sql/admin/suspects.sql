@@ -135,7 +135,7 @@ BEGIN
 END $$;
 
 -- Sets aside whatever a setback keeps from being attempted as it is, and returns the rest.
-CREATE FUNCTION beyond_suspicion(mail notifications[]) RETURNS notifications[]
+CREATE FUNCTION without_suspects(mail notifications[]) RETURNS notifications[]
 LANGUAGE plpgsql AS $$
 DECLARE
     refs uuid[];

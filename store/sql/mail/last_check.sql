@@ -7,11 +7,10 @@ LANGUAGE plpgsql AS $$
 DECLARE
     moment CONSTANT timestamptz := clock();
     closings closing[];
-    wanted notifications[];
-    moved notifications[];
+    moved uuid[];
 BEGIN
     WITH judged AS MATERIALIZED (
-        SELECT n, EXISTS (SELECT FROM pending_reschedulings(n) OFFSET 0) AS is_moved, CASE
+        SELECT n.ref, EXISTS (SELECT FROM pending_reschedulings(n) OFFSET 0) AS is_moved, CASE
             WHEN withdrawn.reason IS NOT NULL
                 THEN (n.ref, 'cancelled', withdrawn.reason, NULL)::closing
             WHEN n.expires_at <= moment
@@ -23,19 +22,23 @@ BEGIN
     )
     SELECT
         array_agg(closing) FILTER (WHERE (closing).ref IS NOT NULL),
-        array_agg(n) FILTER (WHERE (closing).ref IS NULL),
-        array_agg(n) FILTER (WHERE (closing).ref IS NULL AND is_moved)
-    INTO closings, wanted, moved
+        array_agg(ref) FILTER (WHERE (closing).ref IS NULL AND is_moved)
+    INTO closings, moved
     FROM judged;
 
-    PERFORM close_mail(closings);
-    IF moved IS NOT NULL THEN
-        PERFORM apply_reschedulings(moved);
-        wanted := ARRAY(
-            SELECT (SELECT n FROM notifications AS n WHERE ref = one.ref) FROM unnest(wanted) AS one
+    IF closings IS NOT NULL THEN
+        PERFORM close_mail(closings);
+        mail := ARRAY(
+            SELECT n FROM unnest(mail) AS n WHERE ref NOT IN (SELECT ref FROM unnest(closings))
         );
     END IF;
-    RETURN beyond_suspicion(coalesce(wanted, '{}'));
+    IF moved IS NOT NULL THEN
+        PERFORM apply_reschedulings(ARRAY(SELECT n FROM unnest(mail) AS n WHERE ref = ANY (moved)));
+        mail := ARRAY(
+            SELECT (SELECT n FROM notifications AS n WHERE ref = one.ref) FROM unnest(mail) AS one
+        );
+    END IF;
+    RETURN without_suspects(coalesce(mail, '{}'));
 END $$;
 
 -- Ends the lease of mail that was prepared, and turns out not to be due.

@@ -132,7 +132,7 @@ BEGIN
     most := greatest(most, sweep_cancellations(batch), sweep_replacements(batch));
     most := greatest(most, sweep_reschedulings(batch), sweep_deadlines(batch, moment));
     most := greatest(most, sweep_leases(worker, batch, moment));
-    IF report_for_duty(worker, moment) THEN
+    IF note_worker(worker, moment) THEN
         PERFORM tidy_up(moment);
     END IF;
     most := greatest(most, sweep_stranded(batch, moment), sweep_searches(batch, moment));

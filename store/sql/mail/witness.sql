@@ -58,7 +58,7 @@ BEGIN
     END IF;
 
     UPDATE continuity SET worker_count = worker_count + 1 WHERE stored.name IS NULL;
-    PERFORM report_for_duty(worker, clock());
+    PERFORM note_worker(worker, clock());
     RETURN jsonb_build_object(
         'server_run', server_run(),
         'recorded', stored.recorded,

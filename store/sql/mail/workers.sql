@@ -45,7 +45,7 @@ BEGIN ATOMIC
 END;
 
 -- Returns false if the worker has done so in the last two seconds, with the same providers.
-CREATE FUNCTION report_for_duty(worker jsonb, moment timestamptz) RETURNS boolean
+CREATE FUNCTION note_worker(worker jsonb, moment timestamptz) RETURNS boolean
 LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM FROM workers
