@@ -82,6 +82,7 @@ def decision_command(action: Action) -> Callable[..., None]:
 
 def end_search(
     named: Named = None,
+    tenant: Annotated[str | None, typer.Option(help="The tenant whose keys are named.")] = None,
     everything: Annotated[bool, typer.Option("--all", help="All that awaits proof.")] = False,
     note: Note = None,
     actor: Actor = None,
@@ -89,8 +90,10 @@ def end_search(
     """Stop waiting for proof. The mail becomes a dead letter in doubt, for you to decide on."""
     if not (named or everything):
         raise OperatorError("Name IDs or keys, or say --all.")
+    if tenant is not None and not named:
+        raise OperatorError("--tenant says whose keys are meant. Name IDs or keys with it.")
     with open_database() as connection:
-        ids = [look_up_one(connection, one, None) for one in named] if named else None
+        ids = [look_up_one(connection, one, tenant) for one in named] if named else None
         ended = end_searches(connection, ids, decided_by(actor, note))
     say(f"No longer awaiting proof, and now dead letters: {ended:,}.")
 

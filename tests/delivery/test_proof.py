@@ -132,7 +132,8 @@ def test_an_operator_can_end_the_search_and_decide(in_doubt, worker, records, re
     mail = in_doubt("server_error")
     cli = request.getfixturevalue("installation")
     assert cli.report("status")["awaiting_proof"] == 1
-    assert ": 1." in cli.run("dlq", "end-search", mail, "--actor", "kim").stdout
+    named = (records.status(mail)["key"], "--tenant", "default")
+    assert ": 1." in cli.run("dlq", "end-search", *named, "--actor", "kim").stdout
     assert records.details(mail, "message.closed")[0]["actor"] == "kim"
 
     cli.run("dlq", "replay", mail, "--accept-duplicate-risk", "--note", "not in their log")
