@@ -141,17 +141,21 @@ def test_a_batch_that_falls_due_at_once_holds_up_no_other_timer(worker, records,
     assert mail in {lease.id for lease in worker.claim()}
 
 
-def test_many_sender_domains_buy_no_larger_part_of_a_claim(worker, records, db):
+@pytest.mark.parametrize(("each", "domains_served"), [(1, 40), (5, 20)])
+def test_many_sender_domains_take_turns_and_buy_no_larger_part_of_a_claim(
+    worker, records, db, each, domains_served
+):
     records.set_tenant("*", paused=True)
     for number in range(60):
-        records.enqueue_many(2, f"many-{number}", {"from": f"a@{number}.example"}, tenant="many")
+        records.enqueue_many(each, f"many-{number}", {"from": f"a@{number}.example"}, tenant="many")
     records.enqueue_many(120, tenant="one")
     worker.run()
     records.set_tenant("*", paused=False)
 
     first, second = worker.claim(slots=40), worker.claim(slots=40)
     assert Counter(lease.tenant for lease in first) == {"many": 20, "one": 20}
-    assert len({lease.email["from"] for lease in first + second if lease.tenant == "many"}) == 40
+    senders = {lease.email["from"] for lease in first + second if lease.tenant == "many"}
+    assert len(senders) == domains_served
 
     worker.run()
     assert db.execute("SELECT FROM sendonce.turns").rowcount == 0

@@ -190,7 +190,7 @@ class World:
         """With no more faults, give all mail and then its search the time to end."""
         while self.held:
             self.finish(self.held[0])
-        for seconds in [0, 31, 5, 121, *[1200] * 10, 10, 10, 121]:
+        for seconds in [0, 31, 5, 121, *[1200] * 10, 10, 10, 121, 5]:
             self.pass_time(seconds)
             # Each may have the only key that some mail in doubt can go under.
             for worker in self.workers:

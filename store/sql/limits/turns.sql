@@ -47,7 +47,8 @@ BEGIN
 END $$;
 
 -- Locks about `most` mails of each priority, shared evenly among the turns, and each turn's part
--- among its queues. So a tenant with many sender domains gets no more, and costs a claim no more.
+-- among its first ten queues, and further ones if those run out. So a tenant with many sender
+-- domains gets no more, and costs a claim no more.
 CREATE FUNCTION queued_mail(
     firsts queues[], most integer, worker jsonb, providers provider_state[], budgets jsonb,
     moment timestamptz, OUT mail notifications[], OUT visited queues[]

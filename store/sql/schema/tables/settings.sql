@@ -77,7 +77,7 @@ CREATE TABLE tenants (
     daily_cap float8 CHECK (daily_cap >= 0),
     route     text[] CHECK (route <> '{}'),  -- providers, in order
     paused    boolean NOT NULL DEFAULT false,
-    submission_rate float8 CHECK (submission_rate > 0),  -- a second, at the HTTP door
+    submission_rate float8 CHECK (submission_rate > 0),  -- a second, through the HTTP API
     resumed_at      timestamptz,
     CONSTRAINT defaults_are_complete CHECK (name <> '*' OR (rate, daily_cap) IS NOT NULL)
 );
