@@ -2,12 +2,12 @@
 
 import asyncio
 import json
-import threading
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 from aiohttp import web
 
+from bench.server_thread import ServerThread
 from sendonce.sandbox.stack.processes import free_port
 
 SECRET = "whsec_ZHVtbXktc2VjcmV0LWZvci1zdGF0dXMtZXZlbnRz"
@@ -29,19 +29,15 @@ class Endpoint:
         self.url = f"http://127.0.0.1:{self._port}/mail-events"
         self.answer: Callable[[dict[str, Any]], int] = lambda _: 204
         self.posts: list[Post] = []
-        self._loop = asyncio.new_event_loop()
-        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
 
     def __enter__(self) -> Self:
-        self._thread.start()
-        self._wait(self._listen())
+        self._thread = ServerThread()
+        self._thread.run(self._listen())
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._wait(self._runner.cleanup())
-        self._loop.call_soon_threadsafe(self._loop.stop)
-        self._thread.join()
-        self._loop.close()
+        self._thread.run(self._runner.cleanup())
+        self._thread.close()
 
     def taken(self) -> list[dict[str, Any]]:
         return [post.event for post in self.posts if 200 <= post.status < 300]
@@ -60,6 +56,3 @@ class Endpoint:
         if status == HANG:
             await asyncio.Event().wait()
         return web.Response(status=status, headers={"Location": "/elsewhere"})
-
-    def _wait(self, coroutine: Coroutine[Any, Any, None]) -> None:
-        asyncio.run_coroutine_threadsafe(coroutine, self._loop).result()

@@ -84,6 +84,15 @@ def sender_domains(run: Run) -> None:
         _time_claims(run, f"{domains:,} sender domains")
 
 
+def tenants_elsewhere(run: Run) -> None:
+    """They are ahead in line, and wait for a provider that this worker lacks."""
+    with _parking(run):
+        run.enqueue(1000, tenant="elsewhere", tenants=1000, email=SHORT)
+        run.enqueue(20_000, email=SHORT, batch=5000)
+    run.db.execute(QUERIES["route_elsewhere"])
+    _time_claims(run, "behind 1,000 tenants of another provider")
+
+
 def replay(run: Run) -> None:
     count, rate = 12_000, 500
     run.provider.inject("invalid", times=None)
@@ -178,7 +187,8 @@ def _busiest(arrivals: list[float]) -> int:
 
 THROUGH_KAFKA = (tenant_rate, provider_rate, burst, unlimited_burst, replay)
 SCENARIOS: dict[str, Callable[[Run], None]] = {
-    scenario.__name__: scenario for scenario in (*THROUGH_KAFKA, claim_cost, sender_domains)
+    scenario.__name__: scenario
+    for scenario in (*THROUGH_KAFKA, claim_cost, sender_domains, tenants_elsewhere)
 }
 
 

@@ -15,7 +15,7 @@ from sendonce.outbox.signatures import InvalidSignature, signing_keys, verify_si
 from sendonce.sandbox.checker import announcement
 from sendonce.sandbox.stack.processes import LOOPBACK, free_port
 
-from .server_thread import ServerThread
+from ..server_thread import ServerThread
 
 Failure = Literal["refuse", "hang", "503"]
 

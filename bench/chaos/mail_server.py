@@ -15,7 +15,7 @@ from sendonce.sandbox.smtp.faults import FAULTS, Injection
 from sendonce.sandbox.smtp.server import PASSWORD, USER, Accepted, Server
 from sendonce.sandbox.stack.processes import LOOPBACK, free_port
 
-from .server_thread import ServerThread
+from ..server_thread import ServerThread
 
 # asyncio warns at the end of every TLS connection that the server reads as a stream.
 logging.getLogger("asyncio").setLevel(logging.ERROR)

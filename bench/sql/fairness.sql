@@ -16,3 +16,7 @@ FROM sendonce.schema_version;
 
 -- name: claim
 CALL sendonce.worker_claim(%(worker)s, gen_random_uuid(), '{}', true, 100, NULL, NULL, NULL);
+
+-- name: route_elsewhere
+INSERT INTO sendonce.tenants (name, route)
+SELECT DISTINCT tenant, ARRAY['other'] FROM sendonce.turns WHERE tenant LIKE 'elsewhere-%';

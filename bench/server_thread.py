@@ -1,4 +1,4 @@
-"""An event loop on a thread of its own, for a server inside the campaign's process."""
+"""An event loop on a thread of its own, for a server inside a benchmark's or a test's process."""
 
 import asyncio
 import threading
