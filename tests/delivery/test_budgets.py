@@ -73,6 +73,23 @@ def test_tenants_take_turns_whatever_their_sender_domains(scarce, records):
     assert turns == {"many": 4, "large": 4, "small": 4}
 
 
+@pytest.mark.parametrize("has_urgent_mail", [False, True])
+def test_new_mail_gets_a_turn_while_queued_mail_fills_every_claim(worker, records, has_urgent_mail):
+    records.set_tenant("*", paused=True)
+    for number in range(4):
+        records.enqueue_many(50, tenant=f"busy-{number}")
+    if has_urgent_mail:
+        records.enqueue_many(100, tenant="small", policy="urgent")
+    worker.run()
+    records.set_tenant("*", paused=False)
+
+    mail, taken = records.enqueue(tenant="small"), []
+    for _ in range(30):
+        records.advance_clock(milliseconds=100)
+        taken += [lease.id for lease in worker.claim(slots=3)]
+    assert mail in taken
+
+
 @pytest.mark.parametrize("budget", ["tenant", "provider"])
 def test_a_fresh_record_does_not_jump_waiting_mail(worker, records, db, sent, budget):
     if budget == "tenant":

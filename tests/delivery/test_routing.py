@@ -244,3 +244,21 @@ def test_a_replay_in_doubt_that_already_waits_ends_with_its_provider(
     assert records.outcome(mail) == ("quarantined", "provider_removed")
     assert records.status(older)["state"] == "queued"
     assert backup.requests() == []
+
+
+@pytest.mark.parametrize(("busy", "quiet"), [("main", "backup"), ("backup", "main")])
+def test_tenants_of_different_providers_take_turns_at_a_last_slot(worker, records, busy, quiet):
+    records.set_tenant("busy", route=[busy], paused=True)
+    records.set_tenant("quiet", route=[quiet], paused=True)
+    records.enqueue_many(10, tenant="busy")
+    records.enqueue_many(10, tenant="quiet")
+    worker.run()
+    records.set_tenant("busy", paused=False)
+    records.set_tenant("quiet", paused=False)
+
+    tenants = []
+    for number in range(8):
+        records.enqueue(f"more-{number}", tenant="busy")
+        records.advance_clock(milliseconds=500)
+        tenants += [lease.tenant for lease in worker.claim(slots=1)]
+    assert sorted(tenants) == ["busy"] * 4 + ["quiet"] * 4

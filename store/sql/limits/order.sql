@@ -158,6 +158,7 @@ BEGIN
         -- place nearer, so the tenth also holds where each claim takes one mail.
         SELECT candidate
         FROM within_priority, LATERAL (SELECT (10 ^ levels_down)::integer) AS one_in (every)
-        ORDER BY 9 ^ levels_down * (number - (earlier_claims % every + 0.5::float8) / every)
+        ORDER BY 9 ^ levels_down * (number - (earlier_claims % every + 0.5::float8) / every),
+            tenant_served_at NULLS LAST
     );
 END $$;

@@ -27,6 +27,28 @@ BEGIN
     RETURN leases;
 END $$;
 
+-- The new mail that a claim did not take. If it `may_stay`, mail that lacks only a slot stays new,
+-- which saves a write. But a tenant that got nothing needs a turn, or it would always come last.
+CREATE FUNCTION mail_to_queue(
+    new_mail notifications[], fronts notifications[], line candidate[], chosen candidate[],
+    may_stay boolean
+) RETURNS uuid[]
+LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN ARRAY(
+        WITH served AS (
+            SELECT tenant, priority FROM unnest(fronts || new_mail)
+            WHERE ref IN (SELECT ref FROM unnest(chosen)) IS TRUE
+        )
+        SELECT ref FROM unnest(new_mail)
+        WHERE ref NOT IN (SELECT ref FROM unnest(chosen)) AND NOT (
+            may_stay
+            AND ref IN (SELECT ref FROM unnest(line))
+            AND (tenant, priority) IN (SELECT * FROM served)
+        )
+    );
+END $$;
+
 -- Takes up to `slots` mails under `token`, and starts those that need no preparing. Returns the
 -- `leases` that the worker now holds, and an `answer` with:
 --   again      offered IDs with no durable outcome yet: no slot, or locked by another claim
@@ -115,15 +137,10 @@ BEGIN
     IF firsts <> '{}' THEN
         PERFORM move_turns(firsts, visited, fronts || new_mail, chosen, moment);
     END IF;
-    -- New mail that lacks only a slot stays new, which saves a write, unless the stream is behind.
     IF (SELECT count(*) FROM unnest(chosen) WHERE queue_id IS NULL) < cardinality(new_mail) THEN
-        unserved := ARRAY(
-            SELECT ref FROM unnest(new_mail)
-            EXCEPT
-            SELECT ref FROM unnest(chosen)
-            EXCEPT
-            SELECT ref FROM unnest(line)
-            WHERE cardinality(chosen) >= slots AND NOT (worker ->> 'is_behind')::boolean
+        unserved := mail_to_queue(
+            new_mail, fronts, line, chosen,
+            cardinality(chosen) >= slots AND NOT (worker ->> 'is_behind')::boolean
         );
         PERFORM put_in_queue(unserved, streamed);
     END IF;
