@@ -39,13 +39,14 @@ def read_figures(stage: Stage, window: Window, findings: list[Finding]) -> Figur
 
     sent = {mail for mail in good if window.holds(arrivals.get(mail, math.inf))}
     urgent = sent & window.urgent.keys()
+    their_sends = sum(
+        window.holds(request.at) and good.isdisjoint(request.notification_ids)
+        for request in stage.provider.requests()
+    )
     fair = fair_share(
         capacity=USABLE * stage.rate * WINDOW_SECONDS - len(urgent),
         neighbours=len({tenant for _, tenant, _ in mails} - {GOOD}),
-        their_requests=sum(
-            window.holds(request.at) and good.isdisjoint(request.notification_ids)
-            for request in stage.provider.requests()
-        ),
+        their_requests=their_sends + window.lookups,
         has_rival=stage.has_rival,
     )
     in_time = {mail: at for mail, at in arrivals.items() if at <= window.watched_until}

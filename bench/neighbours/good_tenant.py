@@ -26,6 +26,8 @@ class Window:
     urgent: dict[str, float] = field(default_factory=dict)
     # Later arrivals say nothing of latency, since the rate and the clock are then changed.
     watched_until: float = 0
+    # Searches for the neighbours' mail in doubt, which the provider counts as requests too.
+    lookups: int = 0
 
     def holds(self, moment: float) -> bool:
         return 0 <= moment - self.opened_at < WINDOW_SECONDS

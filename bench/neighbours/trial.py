@@ -39,6 +39,7 @@ def run_trial(
 
 
 def _measure(stage: Stage) -> Window:
+    earlier_lookups = stage.provider.lookup_count()
     window, began = Window(), time.monotonic()
 
     def happen(seconds: float, event: Callable[[], object]) -> None:
@@ -52,6 +53,7 @@ def _measure(stage: Stage) -> Window:
         for event in under_way:
             event.result()
     sleep_until(began + WINDOW_SECONDS)
+    window.lookups = stage.provider.lookup_count() - earlier_lookups
 
     stored = [mail for mail in window.urgent if not mail.startswith(REFUSED)]
     stage.endings.expect(GOOD, len(stored), ACCEPTED)

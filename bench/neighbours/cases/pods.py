@@ -58,11 +58,11 @@ def unreachable_pod(stage: Stage) -> None:
 
 
 def unstorable_result(stage: Stage) -> None:
-    """The statement that stores one mail's acceptance always fails."""
+    """The statement that stores one mail's reply always fails. A lookup then proves it sent."""
     stage.workers.start()
     # Later, so that its result is stored together with the good tenant's.
     send_at = datetime.now(UTC) + timedelta(seconds=1)
-    stage.send(1, quarantined("*"), send_at=send_at.isoformat())
+    stage.send(1, ACCEPTED, send_at=send_at.isoformat())
     mail = stage.run.value(_QUERIES["only_mail"])
     stage.run.db.execute(sql.SQL(_QUERIES["refuse_result"]).format(mail=mail))
 
