@@ -43,6 +43,18 @@ BEGIN
     );
 END $$;
 
+-- What a replay changes of the things that mail waits for, and the queue that follows from them.
+CREATE FUNCTION as_replayed(n notifications, accepts_risk boolean, forgets_failures boolean)
+RETURNS notifications
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    n.refused_by := NULL;
+    n.failed_at := CASE WHEN NOT forgets_failures THEN n.failed_at END;
+    n.risk_accepted := n.in_doubt AND accepts_risk;
+    n.queue_id := (with_id(queue_of(n))).id;
+    RETURN n;
+END $$;
+
 -- The ID, the bytes, the expiry, the doubt and the key window stay. Attempts and age start afresh.
 CREATE FUNCTION replay_mail(
     refs uuid[], decision jsonb, accepts_risk boolean, forgets_failures boolean
@@ -50,6 +62,7 @@ CREATE FUNCTION replay_mail(
 LANGUAGE plpgsql AS $$
 DECLARE
     moment CONSTANT timestamptz := clock();
+    touched queues[];
 BEGIN
     INSERT INTO evidence (at, ref, event, detail)
     SELECT moment, ref, 'message.replayed', decision || jsonb_build_object(
@@ -58,23 +71,29 @@ BEGIN
     FROM notifications
     WHERE ref = ANY (refs);
 
-    UPDATE notifications
-    SET state = 'queued',
-        place = 'queue',
-        due_at = moment,
-        closed_at = NULL,
-        reason = NULL,
-        attempts_at_replay = attempts,
-        replayed_at = moment,
-        first_counted_at = NULL,
-        failed_at = CASE WHEN NOT forgets_failures THEN failed_at END,
-        refused_by = NULL,
-        turned_away = 0,
-        lost_leases = least(lost_leases, 2),
-        batch_id = CASE WHEN NOT accepts_risk THEN batch_id END,
-        risk_accepted = in_doubt AND accepts_risk
-    WHERE ref = ANY (refs);
-    PERFORM put_in_queue(refs);
+    WITH replayed AS (
+        UPDATE notifications AS n
+        SET state = 'queued',
+            place = 'queue',
+            due_at = greatest(send_at, moment),
+            closed_at = NULL,
+            reason = NULL,
+            attempts_at_replay = attempts,
+            replayed_at = moment,
+            first_counted_at = NULL,
+            turned_away = 0,
+            lost_leases = least(lost_leases, 2),
+            batch_id = CASE WHEN NOT accepts_risk THEN batch_id END,
+            (refused_by, failed_at, risk_accepted, queue_id) = (
+                SELECT refused_by, failed_at, risk_accepted, queue_id
+                FROM as_replayed(n, accepts_risk, forgets_failures)
+            )
+        WHERE ref = ANY (refs)
+        RETURNING queue_of(n) AS queue
+    )
+    SELECT array_agg(with_id(queue)) INTO touched
+    FROM (SELECT DISTINCT queue FROM replayed) AS once;
+    PERFORM refresh_queues(touched, '{}', moment);
 END $$;
 
 -- `action` is 'replay', 'discard' or 'mark_sent'. Returns a count for each verdict.
