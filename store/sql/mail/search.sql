@@ -68,13 +68,15 @@ RETURN CASE WHEN moment < ends_at THEN
 END;
 
 CREATE FUNCTION providers_to_ask(worker jsonb, moment timestamptz) RETURNS text[]
-LANGUAGE sql STABLE
-RETURN ARRAY(
-    SELECT name
-    FROM providers_of(worker)
-    WHERE can_look_up
-        AND EXISTS (SELECT FROM searches WHERE by_key(provider, name) AND lookup_at <= moment)
-);
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN ARRAY(
+        SELECT name
+        FROM providers_of(worker)
+        WHERE can_look_up
+            AND EXISTS (SELECT FROM searches WHERE by_key(provider, name) AND lookup_at <= moment)
+    );
+END $$;
 
 -- Hands out mail to look up. If its worker says nothing for ten minutes, another one takes it.
 CREATE FUNCTION take_lookups(of_provider text) RETURNS jsonb

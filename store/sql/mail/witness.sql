@@ -19,10 +19,10 @@ CREATE TYPE memory AS (
 );
 
 CREATE FUNCTION sighting() RETURNS jsonb
-LANGUAGE sql
-RETURN (
-    SELECT jsonb_build_object('seen_at', clock(), 'worker_count', worker_count) FROM continuity
-);
+LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN jsonb_build_object('seen_at', clock(), 'worker_count', worker_count) FROM continuity;
+END $$;
 
 -- Returns the number of the worker's last group of results that the database has.
 CREATE FUNCTION join_database(worker jsonb, remembered jsonb) RETURNS jsonb

@@ -30,8 +30,10 @@ BEGIN ATOMIC
 END;
 
 CREATE FUNCTION fingerprints(worker jsonb) RETURNS text[]
-LANGUAGE sql STABLE
-RETURN ARRAY(SELECT fingerprint FROM providers_of(worker));
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN ARRAY(SELECT fingerprint FROM providers_of(worker));
+END $$;
 
 -- False for a tenant that already has its share of this worker's slots.
 CREATE FUNCTION has_slots_for(worker jsonb, tenant text) RETURNS boolean
