@@ -73,6 +73,52 @@ def test_tenants_take_turns_whatever_their_sender_domains(scarce, records):
     assert turns == {"many": 4, "large": 4, "small": 4}
 
 
+def test_a_tenant_that_joins_the_line_gets_the_next_token(make_worker, records, provider):
+    worker = make_worker(main={"requests_per_second": 1})
+    records.enqueue_many(10, tenant="big")
+    records.pass_time(worker, steps=2, seconds=2)
+
+    mail = records.enqueue(tenant="small")
+    records.pass_time(worker, steps=3, milliseconds=400)
+    assert [row.notification_id for row in provider.ledger()][2:] == [mail]
+
+
+def test_a_tenant_gains_nothing_by_joining_the_line_for_each_mail(make_worker, records, provider):
+    worker = make_worker(main={"requests_per_second": 1})
+    records.enqueue_many(20, tenant="big")
+    records.pass_time(worker, steps=2, seconds=2)
+
+    mail = records.enqueue("first", tenant="small")
+    while (sent_so_far := provider.accepted_count()) < 12:
+        records.pass_time(worker, steps=1, milliseconds=270)
+        if records.status(mail)["state"] == "accepted":
+            mail = records.enqueue(f"after-{sent_so_far}", tenant="small")
+    tenants = [records.status(row.notification_id)["tenant"] for row in provider.ledger()]
+    assert tenants[2:] == ["small", "big"] * 5
+
+
+def test_only_a_tenant_that_joins_the_line_hurries_the_next_claim(make_worker, records):
+    worker = make_worker(main={"requests_per_second": 1000})
+    records.enqueue_many(100, tenant="big")
+    worker.run()
+
+    waits = {}
+    for tenant in ("big", "small"):
+        records.enqueue(tenant=tenant)
+        waits[tenant] = worker.whole_claim().next_claim
+    assert waits == pytest.approx({"big": 15.5 / 940, "small": 1 / 940}, rel=0.1)
+
+
+def test_new_mail_that_is_cancelled_leaves_no_turn_behind(worker, records, db):
+    worker.sweep()
+    mail = records.enqueue()
+    records.cancel()
+    worker.offer(mail)
+    assert worker.wait(worker.sender.dispatcher.claim_once()) == 0
+    assert records.status(mail)["state"] == "cancelled"
+    assert db.execute("SELECT FROM sendonce.turns").rowcount == 0
+
+
 @pytest.mark.parametrize("has_urgent_mail", [False, True])
 def test_new_mail_gets_a_turn_while_queued_mail_fills_every_claim(worker, records, has_urgent_mail):
     records.set_tenant("*", paused=True)

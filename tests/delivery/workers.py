@@ -71,10 +71,12 @@ class Worker:
     # The single steps of a delivery, for tests that put something between them.
 
     def claim(self, slots=100, free_bytes=10**9):
+        return self.whole_claim(slots, free_bytes).leases
+
+    def whole_claim(self, slots=100, free_bytes=10**9):
         self.sweep()
         room = IDLE | {"bytes": free_bytes}
-        claim = self.sender.claims.claim([], recover=True, slots=slots, room=room)
-        return self.wait(claim).leases
+        return self.wait(self.sender.claims.claim([], recover=True, slots=slots, room=room))
 
     def start(self, lease):
         return self.wait(

@@ -21,16 +21,13 @@ BEGIN
     RETURN queue;
 END $$;
 
-CREATE FUNCTION arrival(is_streamed boolean) RETURNS text
-LANGUAGE sql IMMUTABLE
-RETURN CASE WHEN is_streamed THEN 'stream' ELSE 'sweep' END;
-
 -- The cast keeps a plan that was made for a short line off the index of the whole line.
 CREATE FUNCTION is_turn_of(turn turns, tenant text, priority priority) RETURNS boolean
 LANGUAGE sql STABLE
 RETURN turn.tenant = tenant AND turn.priority::text = priority::text;
 
 -- Works out anew when these turns are due. Those with a `served_at` go to the back of the line.
+-- One whose mail is due already keeps the place that it was given.
 -- A wait for budget is capped, so a change of limits that this overlapped is seen in the end.
 CREATE FUNCTION refresh_turns(touched turns[], moment timestamptz) RETURNS void
 LANGUAGE plpgsql AS $$
@@ -49,7 +46,7 @@ BEGIN
     INSERT INTO turns (tenant, priority, served_at, due_at)
     SELECT tenant, priority, served_at, greatest(
         served_at,
-        first.due_at,
+        CASE WHEN first.due_at > moment THEN first.due_at END,
         CASE WHEN claim_room = 0 THEN least(ready_at, moment + '5 minutes') END
     )
     FROM (

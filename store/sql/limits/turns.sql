@@ -95,6 +95,20 @@ BEGIN
     INTO mail, visited;
 END $$;
 
+-- A tenant that had no turn goes ahead of the one whose request is still using up the provider's
+-- rate. So its mail waits for one token, not two. Returns whether there was such a tenant.
+CREATE FUNCTION join_line(refs uuid[], providers provider_state[], moment timestamptz)
+RETURNS boolean
+LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO turns (tenant, priority, served_at)
+    SELECT DISTINCT tenant, priority, moment - make_interval(secs => 1 / fastest.rate)
+    FROM notifications AS n, (SELECT max((budget).rate) FROM unnest(providers)) AS fastest (rate)
+    WHERE ref = ANY (refs) AND state::text = 'queued'
+        AND NOT EXISTS (SELECT FROM turns WHERE is_turn_of(turns, n.tenant, n.priority));
+    RETURN FOUND;
+END $$;
+
 -- After a claim. Only a turn whose mail lost to other mail keeps its place in line. One that had
 -- nothing to offer goes to the back too, or it would stand in the way of all behind it.
 CREATE FUNCTION move_turns(

@@ -27,19 +27,24 @@ END $$;
 -- When queued mail may next be able to go. After a claim that found no queue open, that is when a
 -- budget or a turn comes. What else opens a queue is left to the sweep's next round.
 CREATE FUNCTION seconds_to_next_claim(
-    worker jsonb, chosen candidate[], found_open_queue boolean, moment timestamptz
+    worker jsonb, chosen candidate[], found_open_queue boolean, moment timestamptz,
+    has_newcomer boolean DEFAULT false
 ) RETURNS float8
 LANGUAGE plpgsql AS $$
 DECLARE
     first_turn CONSTANT timestamptz := first_turn_after('-infinity');
 BEGIN
-    IF first_turn IS NULL THEN
-        RETURN NULL;
+    IF first_turn IS NULL OR first_turn > moment AND NOT found_open_queue THEN
+        RETURN date_part('epoch', first_turn - moment);
     END IF;
     RETURN (
         SELECT date_part('epoch', min(at) - moment)
         FROM (
-            SELECT greatest(first_turn, (budget).ready_at)
+            -- A tenant that has just joined the line does not wait for the bucket to fill.
+            SELECT greatest(first_turn, least(
+                (budget).ready_at,
+                CASE WHEN has_newcomer THEN moment + make_interval(secs => 1 / (budget).rate) END
+            ))
             FROM unnest(provider_states(worker, moment))
             WHERE chosen = '{}' OR name IN (SELECT provider FROM unnest(chosen))
             UNION ALL

@@ -71,12 +71,13 @@ DECLARE
     providers provider_state[];
     most integer;
     arriving text[];
-    firsts queues[];
+    firsts queues[] := '{}';
     visited queues[];
     budgets jsonb;
     line candidate[];
     chosen candidate[];
     unserved uuid[];
+    has_newcomer boolean := false;
 BEGIN
     IF NOT may_claim() OR is_abandoned(token) THEN
         answer := jsonb_build_object('again', offered);
@@ -107,9 +108,16 @@ BEGIN
     FROM unnest(providers)
     WHERE NOT (is_paused OR is_cut_off);
     arriving := ARRAY(SELECT DISTINCT tenant FROM unnest(new_mail));
-    firsts := first_in_line(most, arriving, worker, providers, moment);
+    -- Asking who is first costs several times as much as asking whether anyone waits.
+    IF first_turn_after('-infinity') <= moment
+        OR EXISTS (SELECT FROM turns WHERE tenant = ANY (arriving))
+    THEN
+        firsts := first_in_line(most, arriving, worker, providers, moment);
+    END IF;
     IF firsts = '{}' AND new_mail = '{}' THEN
-        -- Workers wake together when a budget refills, and all but one find nothing.
+        -- Workers wake together when a budget refills, and all but one find nothing. Those have
+        -- changed nothing, and need not hold the meters until the disk has their commit.
+        SET LOCAL synchronous_commit = off;
         answer := unsettled_offers(offered, NULL) || jsonb_build_object(
             'recovered', false, 'next_claim', seconds_to_next_claim(worker, '{}', false, moment)
         );
@@ -142,6 +150,7 @@ BEGIN
             new_mail, fronts, line, chosen,
             cardinality(chosen) >= slots AND NOT (worker ->> 'is_behind')::boolean
         );
+        has_newcomer := join_line(unserved, providers, moment);
         PERFORM put_in_queue(unserved, streamed);
     END IF;
     IF overdue <> '{}' THEN
@@ -153,6 +162,6 @@ BEGIN
 
     answer := unsettled_offers(offered, leases) || jsonb_build_object(
         'recovered', overdue <> '{}',
-        'next_claim', seconds_to_next_claim(worker, chosen, firsts <> '{}', moment)
+        'next_claim', seconds_to_next_claim(worker, chosen, firsts <> '{}', moment, has_newcomer)
     );
 END $$;

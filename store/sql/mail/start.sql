@@ -9,6 +9,11 @@ CREATE FUNCTION lease_end(worker jsonb, size integer, moment timestamptz) RETURN
 LANGUAGE sql STABLE
 RETURN moment + make_interval(secs => (worker -> 'lease_seconds')::float8 + extra_seconds(size));
 
+-- How a mail first reached a worker, for its `via`.
+CREATE FUNCTION arrival(is_streamed boolean) RETURNS text
+LANGUAGE sql IMMUTABLE
+RETURN CASE WHEN is_streamed THEN 'stream' ELSE 'sweep' END;
+
 -- What a worker is told about mail that it now holds. No attempt_id means claimed, not started.
 CREATE TYPE lease AS (
     ref           uuid,
