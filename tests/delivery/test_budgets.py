@@ -109,6 +109,22 @@ def test_only_a_tenant_that_joins_the_line_hurries_the_next_claim(make_worker, r
     assert waits == pytest.approx({"big": 15.5 / 940, "small": 1 / 940}, rel=0.1)
 
 
+@pytest.mark.parametrize(("limited", "seconds"), [("tenant", 0.07), ("provider", 0.0115)])
+def test_the_first_tokens_of_a_fast_budget_are_not_worth_a_claim(
+    make_worker, records, limited, seconds
+):
+    worker = make_worker(main={"requests_per_second": 1000} if limited == "provider" else {})
+    if limited == "tenant":
+        records.set_tenant("default", rate=1000)
+    records.enqueue_many(400)
+    worker.run()
+
+    # Five tokens come in this time. Mail that is put in a queue has its turn worked out anew.
+    records.advance_clock(milliseconds=5)
+    records.enqueue_many(1, "later", send_at="2030-01-02T00:00:00Z")
+    assert worker.whole_claim(slots=1).next_claim == pytest.approx(seconds, rel=0.15)
+
+
 def test_new_mail_that_is_cancelled_leaves_no_turn_behind(worker, records, db):
     worker.sweep()
     mail = records.enqueue()

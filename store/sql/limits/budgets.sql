@@ -28,10 +28,11 @@ BEGIN ATOMIC
         CASE
             WHEN left_today < 1 THEN today + '24 hours'
             WHEN reserved_for > 0 THEN reserved_until
-            WHEN claimable >= 1 THEN moment
-            -- Letting the bucket fill a little makes for fewer, larger claims.
+            WHEN reserved_for > -0.05 AND claimable >= 1 THEN moment
+            -- Letting the bucket fill a little makes for fewer, larger claims. One token is not
+            -- enough to go on: at a high rate, one comes while the last claim commits.
             ELSE moment + make_interval(
-                secs => (greatest(1, least(capacity / 2, rate / 10)) - now.tokens) / rate
+                secs => greatest(0, greatest(1, least(capacity / 2, rate / 10)) - now.tokens) / rate
             )
         END
     FROM (SELECT date_trunc('day', moment, 'UTC')) AS calendar (today)

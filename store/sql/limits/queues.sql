@@ -47,7 +47,7 @@ BEGIN
     SELECT tenant, priority, served_at, greatest(
         served_at,
         CASE WHEN first.due_at > moment THEN first.due_at END,
-        CASE WHEN claim_room = 0 THEN least(ready_at, moment + '5 minutes') END
+        CASE WHEN ready_at > moment THEN least(ready_at, moment + '5 minutes') END
     )
     FROM (
         SELECT tenant, priority, place_in_line(max(served_at), moment) AS served_at
