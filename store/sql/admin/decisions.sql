@@ -19,10 +19,9 @@ CREATE FUNCTION judge_dead_letters(
 ) RETURNS verdict[]
 LANGUAGE plpgsql AS $$
 DECLARE
+    refs CONSTANT uuid[] := refs_of(ids);
     letters CONSTANT notifications[] := ARRAY(
-        SELECT n FROM notifications AS n WHERE ref = ANY (refs_of(ids))
-        ORDER BY ref
-        FOR NO KEY UPDATE
+        SELECT n FROM notifications AS n WHERE ref = ANY (refs) ORDER BY ref FOR NO KEY UPDATE
     );
 BEGIN
     PERFORM limit_idling();

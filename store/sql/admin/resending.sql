@@ -127,10 +127,9 @@ LANGUAGE plpgsql SECURITY DEFINER AS $$
 #variable_conflict use_column
 DECLARE
     decision CONSTANT jsonb := jsonb_build_object('actor', actor, 'note', note);
+    named CONSTANT uuid[] := refs_of(ids);
     mails CONSTANT notifications[] := ARRAY(
-        SELECT n FROM notifications AS n WHERE ref = ANY (refs_of(ids))
-        ORDER BY ref
-        FOR NO KEY UPDATE
+        SELECT n FROM notifications AS n WHERE ref = ANY (named) ORDER BY ref FOR NO KEY UPDATE
     );
     mail notifications;
     content contents;

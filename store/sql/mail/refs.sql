@@ -17,7 +17,8 @@ CREATE FUNCTION id_of(n notifications) RETURNS uuid
 LANGUAGE sql IMMUTABLE
 RETURN coalesce(n.public_id, n.ref);
 
--- IDs that were never enqueued are left out.
+-- IDs that were never enqueued are left out. Call it before a statement that locks rows, not in it:
+-- Postgres would call it again for each row that somebody else has just changed.
 CREATE FUNCTION refs_of(ids uuid[]) RETURNS uuid[]
 LANGUAGE plpgsql STABLE SECURITY DEFINER AS $$
 BEGIN

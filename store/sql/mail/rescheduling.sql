@@ -67,16 +67,17 @@ DECLARE
         SELECT reschedulings FROM reschedulings WHERE NOT swept ORDER BY at LIMIT batch
         FOR UPDATE SKIP LOCKED
     );
+    targets uuid[];
     finished integer;
 BEGIN
     IF cardinality(requests) = 0 THEN
         RETURN 0;
     END IF;
+    targets := refs_of(ARRAY(SELECT target FROM unnest(requests)));
     PERFORM apply_reschedulings(ARRAY(
         SELECT n
         FROM notifications AS n
-        WHERE ref = ANY (refs_of(ARRAY(SELECT target FROM unnest(requests))))
-            AND state::text = 'queued'
+        WHERE ref = ANY (targets) AND state::text = 'queued'
         FOR NO KEY UPDATE SKIP LOCKED
     ));
 

@@ -144,9 +144,11 @@ RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER AS $$
 DECLARE
     moment CONSTANT timestamptz := clock();
+    found_refs CONSTANT uuid[] := refs_of(ARRAY(SELECT jsonb_object_keys(proofs)::uuid));
+    missed_refs CONSTANT uuid[] := refs_of(missed);
     proven CONSTANT uuid[] := ARRAY(
         SELECT ref FROM notifications
-        WHERE ref = ANY (refs_of(ARRAY(SELECT jsonb_object_keys(proofs)::uuid))) AND in_doubt
+        WHERE ref = ANY (found_refs) AND in_doubt
         ORDER BY ref
         FOR NO KEY UPDATE
     );
@@ -165,7 +167,7 @@ BEGIN
         lookups = lookups + (failure IS NULL)::integer,
         problem = failure
     WHERE ref = ANY (ARRAY(
-        SELECT ref FROM searches WHERE ref = ANY (refs_of(missed)) FOR UPDATE SKIP LOCKED
+        SELECT ref FROM searches WHERE ref = ANY (missed_refs) FOR UPDATE SKIP LOCKED
     ));
 END $$;
 
