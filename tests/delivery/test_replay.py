@@ -11,15 +11,11 @@ from sendonce.operations.configuration.providers import set_provider
 from sendonce.operations.dead_letters import Selection
 from sendonce.operations.decision import Decision
 from sendonce.operations.replay import decide
-from sendonce.sandbox.stack.processes import wait_until
 from sendonce.store.connection import connect
 from tests.store.conftest import make_login  # noqa: F401
 
 WHY = Decision("ops", "The provider is back")
 ALL = Selection()
-WAITING_LOCKS = """
-    SELECT FROM pg_locks WHERE NOT granted AND pg_backend_pid() = ANY (pg_blocking_pids(pid))
-"""
 
 
 @pytest.fixture
@@ -154,15 +150,17 @@ def test_two_operators_replay_each_mail_once(
     assert sent() == ([] if fails_again else sorted(mails))
 
 
-def test_an_operator_who_comes_second_looks_each_id_up_once(dead_letters, operator, db):
+def test_an_operator_who_comes_second_looks_each_id_up_once(
+    dead_letters, operator, application, records
+):
     dead_letters(20)
     count_calls = "SELECT calls FROM pg_stat_xact_user_functions WHERE funcname = 'refs_of'"
 
-    with db.transaction(), ThreadPoolExecutor() as pool:
-        db.execute("SET LOCAL track_functions = pl")
+    with application.transaction(), ThreadPoolExecutor() as pool:
+        application.execute("SET LOCAL track_functions = pl")
         with operator.transaction():
             decide(operator, "replay", ALL, WHY)
-            second = pool.submit(decide, db, "replay", ALL, WHY)
-            wait_until(lambda: operator.execute(WAITING_LOCKS).rowcount, "a wait for a lock", 10)
+            second = pool.submit(decide, application, "replay", ALL, WHY)
+            records.wait_for_a_blocked_statement()
         assert second.result(10).already_dealt_with == 20
-        assert db.execute(count_calls).fetchone()["calls"] <= 2
+        assert application.execute(count_calls).fetchone()["calls"] <= 2
