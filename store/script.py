@@ -43,6 +43,7 @@ _ROUTINES = (
     "limits/budgets",
     "limits/queues",
     "limits/pauses",
+    "limits/probes",
     "limits/routes",
     "limits/checks",
     "limits/failures",

@@ -56,8 +56,8 @@ class StillRecords(Records):
         query = "SELECT event FROM sendonce.changes ORDER BY sequence"
         return [row["event"] for row in self.db.execute(query)]
 
-    def cancel(self, key="ORDER-42:receipt"):
-        self.db.execute("SELECT sendonce.cancel(%s)", [key])
+    def cancel(self, key="ORDER-42:receipt", tenant="default"):
+        self.db.execute("SELECT sendonce.cancel(%s, %s)", [key, tenant])
 
     def set_tenant(self, tenant, **limits):
         self.db.execute("SELECT sendonce.set_tenant(%s, %s, 'test', NULL)", [tenant, Jsonb(limits)])

@@ -1,34 +1,28 @@
 -- Checks: requests without mail, which tell a provider that is down from mail that is bad.
 
 -- The providers that this worker should check now.
-CREATE FUNCTION take_checks(worker jsonb, moment timestamptz) RETURNS text[]
+CREATE FUNCTION take_checks(worker jsonb, moment timestamptz) RETURNS SETOF text
 LANGUAGE plpgsql AS $$
-DECLARE
-    due text[];
 BEGIN
-    WITH taken AS (
-        UPDATE pauses SET check_at = next_try_at(failing_since, moment)
-        WHERE ctid = ANY (ARRAY(
-            SELECT ctid FROM pauses
-            WHERE fingerprint = ANY (fingerprints(worker))
-                AND worker_name IN ('', worker ->> 'name')
-                AND check_at <= moment
-            FOR NO KEY UPDATE SKIP LOCKED
-        ))
-        RETURNING fingerprint
-    )
-    SELECT array_agg(name) INTO due FROM taken JOIN providers_of(worker) USING (fingerprint);
-    RETURN coalesce(due, '{}');
+    RETURN QUERY
+    UPDATE pauses SET check_at = next_try_at(failing_since, moment)
+    FROM providers_of(worker) AS own
+    WHERE own.fingerprint = pauses.fingerprint AND ctid = ANY (ARRAY(
+        SELECT ctid FROM pauses
+        WHERE fingerprint = ANY (fingerprints(worker)) AND worker_name IN ('', worker ->> 'name')
+            AND check_at <= moment
+        FOR NO KEY UPDATE SKIP LOCKED
+    ))
+    RETURNING own.name;
 END $$;
 
 -- `result` has no outcome if the check passed.
-CREATE FUNCTION record_check(worker jsonb, result result) RETURNS jsonb[]
+CREATE FUNCTION record_check(worker jsonb, result result) RETURNS SETOF jsonb
 LANGUAGE plpgsql SECURITY DEFINER AS $$
 DECLARE
     moment timestamptz;
     checked record;
     fails boolean;
-    ended pauses;
 BEGIN
     PERFORM lock_providers(worker);
     moment := clock();
@@ -46,9 +40,9 @@ BEGIN
         -- It is this worker's own trouble until all the others have it too.
         PERFORM FROM live_workers(moment) AS other
         WHERE checked.fingerprint = ANY (other.fingerprints)
-            AND NOT is_cut_off(checked.fingerprint, other.name);
+            AND (checked.fingerprint, name) NOT IN (SELECT fingerprint, worker_name FROM pauses);
         IF FOUND THEN
-            RETURN '{}';
+            RETURN;
         END IF;
     ELSE
         UPDATE meters SET tokens = tokens - 1 WHERE name = 'provider ' || checked.name;
@@ -62,24 +56,25 @@ BEGIN
     );
     IF fails IS NOT TRUE THEN
         -- With no mail to probe with, a check that passes again is all the proof there will be.
-        DELETE FROM pauses
-        WHERE (fingerprint, sender_domain, worker_name) = (checked.fingerprint, '', '')
-            AND CASE WHEN is_down AND result.outcome IS NULL THEN
-                NOT has_failed_mail(fingerprint, '') AND NOT EXISTS (
-                    SELECT FROM notifications WHERE place = 'queue' AND due_at <= moment
-                )
-            END
-        RETURNING * INTO ended;
-        IF ended.is_reported THEN
-            RETURN ARRAY[report_pause('provider.resumed', ended)];
-        END IF;
+        RETURN QUERY
+        WITH ended AS (
+            DELETE FROM pauses AS pause
+            WHERE (fingerprint, sender_domain, worker_name) = (checked.fingerprint, '', '')
+                AND CASE WHEN is_down AND result.outcome IS NULL THEN
+                    NOT has_failed_mail(fingerprint, '') AND NOT EXISTS (
+                        SELECT FROM notifications WHERE place = 'queue' AND due_at <= moment
+                    )
+                END
+            RETURNING pause
+        )
+        SELECT report_pause('provider.resumed', pause) FROM ended WHERE (pause).is_reported;
         UPDATE pauses
         SET is_down = false,
             check_at = NULL,
             probe_at = CASE WHEN is_down THEN moment ELSE probe_at END,
             retry_at = CASE WHEN is_down THEN moment ELSE retry_at END
         WHERE (fingerprint, sender_domain, worker_name) = (checked.fingerprint, '', '');
-        RETURN '{}';
+        RETURN;
     END IF;
 
     -- Mail is still tried now and then, in case it is the check that is broken.
@@ -99,5 +94,5 @@ BEGIN
         retry_at = excluded.retry_at,
         -- A check that began later may have passed already, and ended the checking.
         check_at = coalesce(known.check_at, excluded.check_at);
-    RETURN begin_pauses(worker, moment);
+    RETURN QUERY SELECT begin_pauses(worker, moment);
 END $$;

@@ -16,15 +16,6 @@ BEGIN ATOMIC
         );
 END;
 
-CREATE FUNCTION is_cut_off(of_fingerprint text, name text) RETURNS boolean
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    RETURN EXISTS (
-        SELECT FROM pauses
-        WHERE (fingerprint, sender_domain, worker_name) = (of_fingerprint, '', name)
-    );
-END $$;
-
 -- Whether mail that has failed under this credential is still open. '' is any sender domain.
 CREATE FUNCTION has_failed_mail(of_fingerprint text, domain text) RETURNS boolean
 LANGUAGE plpgsql STABLE AS $$
@@ -75,16 +66,16 @@ BEGIN
         array_agg(DISTINCT n.tenant),
         moment,
         moment,
-        max(moment + throttled_for(one)) FILTER (WHERE n.failed_at IS NULL),
-        max(moment + throttled_for(one)),
+        max(moment + wait) FILTER (WHERE n.failed_at IS NULL),
+        max(moment + wait),
         min(CASE
             WHEN scope = 'worker' THEN moment
             WHEN scope = 'credential' AND outcome <> 'throttled' THEN moment + '1 second'
         END)
     FROM (
-        SELECT result, row_number() OVER (PARTITION BY attempt_id) FROM unnest(failures) AS result
-    ) AS numbered (one, number)
-    CROSS JOIN LATERAL (SELECT (one).*) AS result
+        SELECT *, throttled_for(one) AS wait, row_number() OVER (PARTITION BY attempt_id) AS number
+        FROM unnest(failures) AS one
+    ) AS result
     JOIN notifications AS n ON by_key(n.ref, result.ref)
     WHERE scope <> 'mail'
     GROUP BY 1, 2, 3
@@ -106,11 +97,10 @@ BEGIN
 END $$;
 
 -- Begins the pauses that are due. Returns what is now worth a log line.
-CREATE FUNCTION begin_pauses(worker jsonb, moment timestamptz) RETURNS jsonb[]
+CREATE FUNCTION begin_pauses(worker jsonb, moment timestamptz) RETURNS SETOF jsonb
 LANGUAGE plpgsql AS $$
 DECLARE
     pause pauses;
-    news jsonb[] := '{}';
 BEGIN
     FOR pause IN
         UPDATE pauses
@@ -142,30 +132,25 @@ BEGIN
     END LOOP;
 
     -- A short throttle is no news, and nor is a pause that other tenants' mail keeps ending.
-    FOR pause IN
-        UPDATE pauses
-        SET is_reported = true
-        WHERE fingerprint = ANY (fingerprints(worker)) AND NOT is_reported AND (
-            paused_at <= moment - '10 seconds'::interval
-            OR paused_at IS NOT NULL AND outcome <> 'throttled' AND NOT EXISTS (
-                SELECT FROM providers
-                WHERE name = provider AND resumed_at > moment - '1 minute'::interval
-            )
+    RETURN QUERY
+    UPDATE pauses
+    SET is_reported = true
+    WHERE fingerprint = ANY (fingerprints(worker)) AND NOT is_reported AND (
+        paused_at <= moment - '10 seconds'::interval
+        OR paused_at IS NOT NULL AND outcome <> 'throttled' AND NOT EXISTS (
+            SELECT FROM providers
+            WHERE name = provider AND resumed_at > moment - '1 minute'::interval
         )
-        RETURNING *
-    LOOP
-        news := news || report_pause('provider.paused', pause);
-    END LOOP;
-    RETURN news;
+    )
+    RETURNING report_pause('provider.paused', pauses);
 END $$;
 
 -- A request that was already under way when a pause began says nothing about its end.
-CREATE FUNCTION end_pauses(accepted uuid[]) RETURNS jsonb[]
+CREATE FUNCTION end_pauses(accepted uuid[]) RETURNS SETOF jsonb
 LANGUAGE plpgsql AS $$
-DECLARE
-    ended pauses[];
 BEGIN
-    WITH deleted AS (
+    RETURN QUERY
+    WITH ended AS (
         DELETE FROM pauses AS pause
         USING notifications AS n
         WHERE n.ref = ANY (accepted)
@@ -175,25 +160,5 @@ BEGIN
             AND (paused_at IS NULL OR paused_at <= n.attempt_started_at)
         RETURNING pause
     )
-    SELECT array_agg(pause) INTO ended FROM deleted WHERE (pause).is_reported;
-    RETURN ARRAY(SELECT report_pause('provider.resumed', pause) FROM unnest(ended) AS pause);
-END $$;
-
--- Mail that has failed before has a probe time of its own, so bad mail never uses up the chance
--- of good mail. Where a probe would put fresh mail in doubt, they soon become rare.
-CREATE FUNCTION note_probe(n notifications, domain text, moment timestamptz) RETURNS void
-LANGUAGE plpgsql AS $$
-DECLARE
-    by_failed CONSTANT boolean := (queue_of(n)).has_failed;
-BEGIN
-    UPDATE pauses
-    SET retry_at = CASE WHEN by_failed THEN next_try_at(paused_at, moment) ELSE retry_at END,
-        probe_at = CASE
-            WHEN by_failed THEN probe_at
-            WHEN is_down THEN moment + (moment - paused_at)
-            ELSE moment + least(4 ^ probes, CASE outcome WHEN 'unknown' THEN 240 ELSE 60 END)
-                * interval '1 second'
-        END,
-        probes = least(probes + (NOT by_failed)::integer, 10)
-    WHERE (fingerprint, sender_domain, worker_name) = (n.fingerprint, domain, '');
+    SELECT report_pause('provider.resumed', pause) FROM ended WHERE (pause).is_reported;
 END $$;

@@ -21,17 +21,17 @@ BEGIN
     RETURN ARRAY(
         SELECT (
             own.name, own.fingerprint, own.counts_recipients, own.batch_size, own.batches_files,
-            own.is_default,
-            coalesce(setting.paused, false),
-            EXISTS (SELECT FROM pauses WHERE fingerprint = own.fingerprint),
-            is_cut_off(own.fingerprint, worker ->> 'name'),
-            worker -> 'connections' ->> own.name,
-            budget
+            own.is_default, coalesce(setting.paused, false), has_pauses, is_cut_off,
+            worker -> 'connections' ->> own.name, budget
         )::provider_state
         FROM providers_of(worker) AS own
         LEFT JOIN providers AS setting ON by_key(setting.name, own.name)
         CROSS JOIN provider_budget(own.name, least(coalesce(setting.rate, own.rate), 1e9), moment)
             AS budget
+        CROSS JOIN LATERAL (
+            SELECT count(*) > 0, bool_or(worker_name = worker ->> 'name') IS TRUE
+            FROM pauses WHERE fingerprint = own.fingerprint
+        ) AS trouble (has_pauses, is_cut_off)
     );
 END $$;
 
@@ -66,7 +66,10 @@ BEGIN ATOMIC
     CROSS JOIN LATERAL (
         SELECT
             bool_or(outcome <> 'throttled') AS is_failing,
-            bool_or(moment < CASE WHEN (queue).has_failed THEN retry_at ELSE probe_at END) is_held,
+            bool_or(CASE WHEN (queue).has_failed
+                THEN moment < retry_at AND is_shut_out((queue).tenant, retried_by, is_down)
+                ELSE moment < probe_at AND is_shut_out((queue).tenant, probed_by, is_down)
+            END) AS is_held,
             min(sender_domain) AS probe
         FROM pauses_over(provider.fingerprint, (queue).tenant, (queue).sender_domain)
         WHERE provider.has_pauses

@@ -181,12 +181,12 @@ BEGIN
         WHERE fingerprint = ANY (fingerprints(worker))
             AND sender_domain = ANY (array_append(domains, ''))
             AND worker_name = ''
-            AND successes IS NOT NULL
+            AND (successes IS NOT NULL OR probed_by <> '{}')
     ) THEN
         PERFORM lock_providers(worker);
-        PERFORM count_failures(worker, failures, moment);
-        news := end_pauses(successes);
-        news := news || begin_pauses(worker, moment);
+        PERFORM count_failures(worker, failures, moment), free_places(worker, failures);
+        news := ARRAY(SELECT end_pauses(successes));
+        news := news || ARRAY(SELECT begin_pauses(worker, moment));
     END IF;
     IF failures IS NOT NULL THEN
         PERFORM explain_failures(failures, moment);

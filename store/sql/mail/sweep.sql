@@ -143,7 +143,7 @@ BEGIN
         'overdue', overdue,
         'scan_seconds', scan_seconds,
         'next_claim', date_part('epoch', first_turn_after('-infinity') - moment),
-        'checks', take_checks(worker, moment),
+        'checks', ARRAY(SELECT take_checks(worker, moment)),
         'lookups', providers_to_ask(worker, moment)
     );
 END $$;

@@ -70,9 +70,9 @@ LANGUAGE plpgsql AS $$
 BEGIN
     COMMIT;
     SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
-    answer := to_jsonb(
-        sendonce.record_check(worker, json_populate_record(NULL::sendonce.result, result))
-    );
+    answer := to_jsonb(ARRAY(
+        SELECT sendonce.record_check(worker, json_populate_record(NULL::sendonce.result, result))
+    ));
     COMMIT;
 END $$;
 

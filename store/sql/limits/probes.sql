@@ -1,0 +1,50 @@
+-- Probes: single mails that find out whether a pause can end. They go in rounds. Mail that has
+-- failed before has rounds of its own, so bad mail never uses up the chance of good mail.
+
+-- A round has a place each for two tenants, so neither does a tenant whose mail always fails.
+-- While checks fail too, one place is enough. Before the first round, `taken` is null.
+CREATE FUNCTION is_shut_out(tenant text, taken text[], is_down boolean) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN (tenant = ANY (taken) OR cardinality(taken) >= 2 - is_down::integer) IS NOT FALSE;
+
+-- Begins a round if one is due. Where they would put fresh mail in doubt, they soon become rare.
+CREATE FUNCTION note_probe(n notifications, domain text, moment timestamptz) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF (queue_of(n)).has_failed THEN
+        UPDATE pauses
+        SET retried_by = array_append(CASE WHEN moment < retry_at THEN retried_by END, n.tenant),
+            retry_at = CASE
+                WHEN moment < retry_at THEN retry_at ELSE next_try_at(paused_at, moment)
+            END
+        WHERE (fingerprint, sender_domain, worker_name) = (n.fingerprint, domain, '');
+    ELSE
+        UPDATE pauses
+        SET probed_by = array_append(CASE WHEN moment < probe_at THEN probed_by END, n.tenant),
+            probe_at = CASE
+                WHEN moment < probe_at THEN probe_at
+                WHEN is_down THEN moment + (moment - paused_at)
+                ELSE moment + least(4 ^ rounds, CASE outcome WHEN 'unknown' THEN 240 ELSE 60 END)
+                    * interval '1 second'
+            END,
+            rounds = least(rounds + (probe_at <= moment)::integer, 10)
+        WHERE (fingerprint, sender_domain, worker_name) = (n.fingerprint, domain, '');
+    END IF;
+END $$;
+
+-- Fresh mail that failed for its own sake, or its worker's, has tested nothing and risked nothing.
+CREATE FUNCTION free_places(worker jsonb, failures result[]) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE pauses AS pause
+    SET probed_by = ARRAY(
+        SELECT unnest(probed_by)
+        EXCEPT
+        SELECT tenant FROM unnest(failures) AS result
+        JOIN notifications AS n ON by_key(n.ref, result.ref)
+        WHERE n.fingerprint = pause.fingerprint AND pause.sender_domain IN ('', n.sender_domain)
+            AND scope IN ('mail', 'worker') AND NOT leaves_doubt(result)
+            AND NOT (queue_of(n)).has_failed
+    )
+    WHERE fingerprint = ANY (fingerprints(worker)) AND probed_by <> '{}';
+END $$;
