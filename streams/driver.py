@@ -5,6 +5,8 @@
 - A failed commit is tried again. Faust would crash.
 - All records of a fetch reach the agent as one event. Faust starts four tasks for each record,
   and its stream costs a third of what all the rest of a delivery does.
+- A fetch waits only briefly for new records. aiokafka has one open with a broker at a time, so one
+  for idle partitions keeps a partition with a backlog waiting, and Faust lets it take 1.5 s.
 
 Only this file uses private names of Faust and aiokafka, and tests/streams/test_libraries.py
 has a test for each:
@@ -12,6 +14,7 @@ has a test for each:
 - Faust's `_new_consumer_thread` gives the consumer a thread that cannot hold up an exit.
 - Faust's `_consumer` reaches aiokafka's consumer.
 - aiokafka's `_coordinator` tells whether the worker is in its group, and has the group's errors.
+- aiokafka's `_fetcher` keeps that wait in `_fetch_max_wait_ms`, for which Faust has no setting.
 - aiokafka's `_client` closes the sockets when aiokafka's own `stop` fails.
 """
 
@@ -30,6 +33,7 @@ from mode.threads import WorkerThread
 from .acks import Acks
 
 _COMMIT_SECONDS = 2
+_FETCH_WAIT_MS = 100
 _GROUP_CHECK_SECONDS = 1
 
 
@@ -65,6 +69,10 @@ class _ConsumerThread(faust_driver.AIOKafkaConsumerThread):
         group = self.group
         is_member = group and group.coordinator_id is not None and group.generation > 0
         return bool(is_member) and not self.group_failed
+
+    async def on_start(self) -> None:
+        await super().on_start()
+        cast(Any, self.kafka._fetcher)._fetch_max_wait_ms = _FETCH_WAIT_MS
 
     @Service.task
     async def watch_group(self) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from aiokafka import AIOKafkaConsumer
-from aiokafka.consumer.fetcher import Fetcher as KafkaFetcher
+from aiokafka.consumer import fetcher
 from aiokafka.consumer.group_coordinator import GroupCoordinator
 from aiokafka.errors import KafkaError
 from structlog.testing import capture_logs
@@ -16,14 +16,21 @@ from structlog.testing import capture_logs
 from sendonce.streams import app, driver
 from tests.streams.harness import Worker, on_uvloop, until
 
-PRIVATE_NAMES = {"_new_consumer_thread", "_consumer", "_coordinator", "_client"}
+PRIVATE_NAMES = {
+    "_new_consumer_thread",
+    "_consumer",
+    "_coordinator",
+    "_fetcher",
+    "_fetch_max_wait_ms",
+    "_client",
+}
 # Public, but a method that overrides nothing any more would fail in silence.
 OVERRIDES = {
     app.App: ["BootStrategy", "on_first_start", "on_init_dependencies"],
     app._ConsumeOnly: ["enable_kafka_producer", "enable_sensors"],
     driver.Transport: ["Consumer", "Fetcher"],
     driver.Consumer: ["commit", "on_buffer_full", "on_partitions_revoked", "verify_event_path"],
-    driver._ConsumerThread: ["Worker", "commit", "on_crash", "on_thread_stop"],
+    driver._ConsumerThread: ["Worker", "commit", "on_crash", "on_start", "on_thread_stop"],
 }
 
 
@@ -32,10 +39,11 @@ def thread_of(worker):
 
 
 def private_names(path):
-    """Those that the file reads and does not define, or defines over a library's own."""
+    """Those that the file uses and does not define, or defines over a library's own."""
     nodes = list(ast.walk(ast.parse(path.read_text())))
     attributes = [node for node in nodes if isinstance(node, ast.Attribute)]
-    defined = {node.attr for node in attributes if isinstance(node.ctx, ast.Store)}
+    stored = [node for node in attributes if isinstance(node.ctx, ast.Store)]
+    defined = {node.attr for node in stored if ast.unparse(node.value) == "self"}
     defined |= {
         node.name for node in nodes if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
     }
@@ -103,14 +111,28 @@ async def test_aiokafkas_coordinator_gives_up_its_error_to_check_errors(topic, m
 
 
 @on_uvloop
-async def test_aiokafkas_client_is_closed_though_its_stop_trips(topic, monkeypatch):
-    close = KafkaFetcher.close
+async def test_aiokafkas_fetcher_asks_the_broker_for_a_short_wait(topic, monkeypatch):
+    waits, make_request = [], fetcher.FetchRequest
 
-    async def trip(fetcher):
-        await close(fetcher)
+    def note_wait(max_wait_ms, *arguments, **options):
+        waits.append(max_wait_ms)
+        return make_request(max_wait_ms, *arguments, **options)
+
+    monkeypatch.setattr(fetcher, "FetchRequest", note_wait)
+    async with Worker(topic):
+        await until(lambda: len(waits) >= 2)
+    assert set(waits) == {100}
+
+
+@on_uvloop
+async def test_aiokafkas_client_is_closed_though_its_stop_trips(topic, monkeypatch):
+    close = fetcher.Fetcher.close
+
+    async def trip(self):
+        await close(self)
         raise asyncio.CancelledError
 
-    monkeypatch.setattr(KafkaFetcher, "close", trip)
+    monkeypatch.setattr(fetcher.Fetcher, "close", trip)
     async with Worker(topic) as worker:
         await until(lambda: worker.stream.joined)
         connections = list(thread_of(worker).kafka._client._conns.values())
