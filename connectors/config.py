@@ -11,6 +11,8 @@ from ..store.errors import OperatorError
 from ..store.settings import Names, StoreSettings
 from .settings import ConnectorSettings
 
+# Debezium holds a record until its batch is full or the poll ends, so batches there are of one.
+# Kafka's producer still groups the records that come close together.
 _TEMPLATE = Path(__file__).with_name("outbox.json")
 _PLACEHOLDER = re.compile(r"\{\{([\w.]+)\}\}")
 
