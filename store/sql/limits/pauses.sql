@@ -18,16 +18,14 @@ END;
 
 -- Whether mail that has failed under this credential is still open. '' is any sender domain.
 CREATE FUNCTION has_failed_mail(of_fingerprint text, domain text) RETURNS boolean
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    RETURN EXISTS (
-        SELECT FROM notifications
-        WHERE fingerprint = of_fingerprint
-            AND failed_at IS NOT NULL
-            AND state IN ('queued', 'attempting')
-            AND domain IN ('', sender_domain)
-    );
-END $$;
+LANGUAGE sql STABLE
+RETURN EXISTS (
+    SELECT FROM notifications
+    WHERE fingerprint = of_fingerprint
+        AND failed_at IS NOT NULL
+        AND state IN ('queued', 'attempting')
+        AND domain IN ('', sender_domain)
+);
 
 -- A relay that denies one recipient answers just like one that wants a login.
 CREATE FUNCTION is_ambiguous(reason text) RETURNS boolean
@@ -99,37 +97,34 @@ END $$;
 -- Begins the pauses that are due. Returns what is now worth a log line.
 CREATE FUNCTION begin_pauses(worker jsonb, moment timestamptz) RETURNS SETOF jsonb
 LANGUAGE plpgsql AS $$
-DECLARE
-    pause pauses;
 BEGIN
-    FOR pause IN
-        UPDATE pauses
-        SET paused_at = moment,
-            probe_at = coalesce(probe_at, moment + '1 second'),
-            retry_at = coalesce(retry_at, moment + '1 second'),
-            -- Tenants whose mail was the last to be accepted go on until some of theirs fails too.
-            spared = ARRAY(
-                SELECT DISTINCT tenant
-                FROM (
-                    SELECT tenant FROM notifications
-                    WHERE state = 'accepted' AND closed_at IS NOT NULL
-                    ORDER BY closed_at DESC
-                    LIMIT 100
-                ) AS latest
-                WHERE outcome <> 'throttled'
-            )
-        WHERE fingerprint = ANY (fingerprints(worker)) AND paused_at IS NULL AND weight >= 10
-        RETURNING *
-    LOOP
-        -- Mail that was given up on the way here was refused for the account's sake.
-        PERFORM replay_mail(ARRAY(
-            SELECT ref FROM notifications
-            WHERE state = 'quarantined' AND closed_at >= pause.failing_since
-                AND (fingerprint, reason) = (pause.fingerprint, pause.reason)
-                AND failed_at IS NOT NULL AND NOT in_doubt
-            FOR NO KEY UPDATE SKIP LOCKED
-        ), '{"actor": "worker"}', accepts_risk => false, forgets_failures => false);
-    END LOOP;
+    -- Mail that was given up on the way here was refused for the account's sake.
+    PERFORM replay_mail(ARRAY(
+        SELECT ref FROM notifications
+        WHERE state = 'quarantined' AND closed_at >= pause.failing_since
+            AND (fingerprint, reason) = (pause.fingerprint, pause.reason)
+            AND failed_at IS NOT NULL AND NOT in_doubt
+        FOR NO KEY UPDATE SKIP LOCKED
+    ), '{"actor": "worker"}', accepts_risk => false, forgets_failures => false)
+    FROM pauses AS pause
+    WHERE fingerprint = ANY (fingerprints(worker)) AND paused_at IS NULL AND weight >= 10;
+
+    UPDATE pauses
+    SET paused_at = moment,
+        probe_at = coalesce(probe_at, moment + '1 second'),
+        retry_at = coalesce(retry_at, moment + '1 second'),
+        -- Tenants whose mail was the last to be accepted go on until some of theirs fails too.
+        spared = ARRAY(
+            SELECT DISTINCT tenant
+            FROM (
+                SELECT tenant FROM notifications
+                WHERE state = 'accepted' AND closed_at IS NOT NULL
+                ORDER BY closed_at DESC
+                LIMIT 100
+            ) AS latest
+            WHERE outcome <> 'throttled'
+        )
+    WHERE fingerprint = ANY (fingerprints(worker)) AND paused_at IS NULL AND weight >= 10;
 
     -- A short throttle is no news, and nor is a pause that other tenants' mail keeps ending.
     RETURN QUERY

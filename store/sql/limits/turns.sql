@@ -118,13 +118,12 @@ LANGUAGE plpgsql AS $$
 DECLARE
     served CONSTANT turns[] := ARRAY(
         SELECT (tenant, priority, moment, NULL)::turns
-        FROM (
-            SELECT tenant, priority FROM unnest(firsts)
-            EXCEPT
+        FROM unnest(firsts)
+        WHERE (tenant, priority) NOT IN (
             SELECT tenant, priority FROM unnest(mail)
             GROUP BY tenant, priority
             HAVING NOT bool_or(ref IN (SELECT ref FROM unnest(chosen)))
-        ) AS served
+        )
     );
     -- A tenant's only queue is as it was for as long as it has mail that is due.
     changed CONSTANT queues[] := ARRAY(
