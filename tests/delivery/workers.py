@@ -10,6 +10,7 @@ from sendonce.consumers.mail.compose import compose
 from sendonce.consumers.providers.contract import Outcome, Result
 from sendonce.consumers.settings import DeliverySettings
 from sendonce.consumers.worker import Sender
+from sendonce.sandbox.installation import SANDBOX_REQUESTS_PER_SECOND
 from sendonce.store.database import Database
 
 # Below the database's microsecond, so the sweep takes new mail without the clock being moved.
@@ -19,6 +20,15 @@ PATIENCE_SECONDS = 60
 IDLE = Capacity(512).describe() | {"is_behind": False}
 # Of the attachment store.
 NAMESPACE = "shop"
+
+
+def _for_a_still_clock(given):
+    """At the stand-in's usual rate, a quick machine claims again before the next token is due."""
+    providers = {name: dict(table) for name, table in given["providers"].items()}
+    for table in providers.values():
+        if table.get("requests_per_second") == SANDBOX_REQUESTS_PER_SECOND:
+            table["requests_per_second"] = 1e9
+    return DeliverySettings(**given | {"providers": providers})
 
 
 class LoudDatabase(Database):
@@ -35,7 +45,7 @@ class Worker:
     def __init__(self, loop, database_url, settings):
         self._loop = loop
         self._given = {"recovery_seconds": AT_ONCE} | settings
-        self.settings = DeliverySettings(**self._given)
+        self.settings = _for_a_still_clock(self._given)
         self.database = LoudDatabase(SecretStr(database_url))
         stored = self.settings.attachments
         self.attachments = stored and stored.open(NAMESPACE)
@@ -100,7 +110,7 @@ class Worker:
 
     def adopt(self, **changes):
         """As if its files had changed."""
-        self.settings = DeliverySettings(**self._given | changes)
+        self.settings = _for_a_still_clock(self._given | changes)
         stored = self.settings.attachments
         self.attachments = stored and stored.open(NAMESPACE)
         self._call(self.sender.adopt, self.settings, self.attachments)
