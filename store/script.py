@@ -84,7 +84,7 @@ _ROUTINES = (
     "mail/submitting",
     "mail/request_keys",
     "mail/submitted",
-    "mail/probe",
+    "mail/stream_probe",
     "schema/planning",
 )
 _PATIENCE_SECONDS = 120

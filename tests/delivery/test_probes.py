@@ -43,7 +43,7 @@ def test_a_tenant_whose_mail_always_fails_does_not_prolong_a_pause(
     assert sent() == sorted(mails)
 
 
-def test_nor_does_it_use_up_the_tries_of_mail_that_has_failed(worker, records, provider, sent):
+def test_one_tenants_failed_mail_leaves_anothers_its_try(worker, records, provider, sent):
     provider.inject("server_error", times=None)
     records.enqueue_many(20, "odd", ODD, tenant="careless", policy="urgent")
     mail = records.enqueue()
@@ -54,6 +54,37 @@ def test_nor_does_it_use_up_the_tries_of_mail_that_has_failed(worker, records, p
     provider.inject("server_error", times=None, recipient="odd@mail.example")
     records.pass_time(worker, steps=1, minutes=10)
     assert sent() == [mail]
+
+
+def test_a_long_retry_after_for_one_tenants_mail_does_not_hold_anothers(
+    worker, records, provider, sent, long_pause
+):
+    provider.inject("rate_limit", times=None, retry_after=3600, recipient="odd@mail.example")
+    provider.inject("server_error")
+    records.enqueue_many(20, "odd", ODD, tenant="careless")
+    mails = records.enqueue_many(10)
+    records.pass_time(worker, steps=1, **LONGEST_ROUND)
+    assert sent() == []
+
+    records.pass_time(worker, steps=1, **LONGEST_ROUND)
+    assert sent() == sorted(mails)
+
+
+def test_a_refusal_from_before_the_pause_gives_no_further_try(worker, records, provider):
+    provider.inject("invalid")
+    records.enqueue("slow")
+    [slow] = worker.claim()
+    refusal = worker.send(slow)
+    provider.inject("server_error", times=None)
+    records.enqueue_many(10)
+    worker.run()
+    records.enqueue_many(10, "waiting")
+    records.pass_time(worker, steps=1, seconds=1)
+    assert records.count_in_doubt() == 10 + 1
+
+    worker.record(slow, refusal)
+    worker.run()
+    assert records.count_in_doubt() == 10 + 1
 
 
 def test_a_round_puts_two_mails_in_doubt_however_many_tenants_wait(
@@ -74,7 +105,7 @@ def test_a_round_puts_two_mails_in_doubt_however_many_tenants_wait(
     assert records.count_in_doubt() - before == 2 * 5
 
 
-def test_while_checks_fail_a_round_puts_one_mail_in_doubt(worker, records, provider):
+def test_while_checks_fail_rounds_grow_ever_rarer(worker, records, provider):
     provider.configure(outage=True)
     records.enqueue("first")
     records.pass_time(worker, steps=2, seconds=1)
@@ -82,4 +113,4 @@ def test_while_checks_fail_a_round_puts_one_mail_in_doubt(worker, records, provi
         records.enqueue_many(10, tenant=f"shop-{number}")
     # Rounds begin after 10, 20 and 40 minutes.
     records.pass_time(worker, steps=20, minutes=3)
-    assert records.count_in_doubt() == 1 + 3
+    assert records.count_in_doubt() == 1 + 2 * 3

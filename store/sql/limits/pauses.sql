@@ -65,7 +65,7 @@ BEGIN
         moment,
         moment,
         max(moment + wait) FILTER (WHERE n.failed_at IS NULL),
-        max(moment + wait),
+        max(moment + wait) FILTER (WHERE n.failed_at IS NOT NULL),
         min(CASE
             WHEN scope = 'worker' THEN moment
             WHEN scope = 'credential' AND outcome <> 'throttled' THEN moment + '1 second'

@@ -1,13 +1,14 @@
 -- Probes: single mails that find out whether a pause can end. They go in rounds. Mail that has
--- failed before has rounds of its own, so bad mail never uses up the chance of good mail.
+-- failed before has rounds of its own, so bad mail never uses up the chance of fresh mail.
 
--- A round has a place each for two tenants, so neither does a tenant whose mail always fails.
--- While checks fail too, one place is enough. Before the first round, `taken` is null.
-CREATE FUNCTION is_shut_out(tenant text, taken text[], is_down boolean) RETURNS boolean
+-- Two tenants get one try each in a round, so one whose mail always fails cannot keep the other
+-- out. Before the first round `probers` is null, and nobody may try.
+CREATE FUNCTION is_shut_out(tenant text, probers text[]) RETURNS boolean
 LANGUAGE sql IMMUTABLE
-RETURN (tenant = ANY (taken) OR cardinality(taken) >= 2 - is_down::integer) IS NOT FALSE;
+RETURN (tenant = ANY (probers) OR cardinality(probers) >= 2) IS NOT FALSE;
 
--- Begins a round if one is due. Where they would put fresh mail in doubt, they soon become rare.
+-- Uses up the tenant's try, in a new round if one is due. Rounds that would put fresh mail in doubt
+-- soon become rare.
 CREATE FUNCTION note_probe(n notifications, domain text, moment timestamptz) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
@@ -32,8 +33,9 @@ BEGIN
     END IF;
 END $$;
 
--- Fresh mail that failed for its own sake, or its worker's, has tested nothing and risked nothing.
-CREATE FUNCTION free_places(worker jsonb, failures result[]) RETURNS void
+-- A fresh probe that failed through its own fault, or its worker's, has tested nothing and risked
+-- nothing. Its tenant may try again.
+CREATE FUNCTION return_tries(worker jsonb, failures result[]) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
     UPDATE pauses AS pause
@@ -43,8 +45,9 @@ BEGIN
         SELECT tenant FROM unnest(failures) AS result
         JOIN notifications AS n ON by_key(n.ref, result.ref)
         WHERE n.fingerprint = pause.fingerprint AND pause.sender_domain IN ('', n.sender_domain)
-            AND scope IN ('mail', 'worker') AND NOT leaves_doubt(result)
+            AND n.attempt_id IS NOT NULL AND n.attempt_started_at >= paused_at
             AND NOT (queue_of(n)).has_failed
+            AND scope IN ('mail', 'worker') AND NOT leaves_doubt(result)
     )
     WHERE fingerprint = ANY (fingerprints(worker)) AND probed_by <> '{}';
 END $$;

@@ -67,8 +67,8 @@ BEGIN ATOMIC
         SELECT
             bool_or(outcome <> 'throttled') AS is_failing,
             bool_or(CASE WHEN (queue).has_failed
-                THEN moment < retry_at AND is_shut_out((queue).tenant, retried_by, is_down)
-                ELSE moment < probe_at AND is_shut_out((queue).tenant, probed_by, is_down)
+                THEN moment < retry_at AND is_shut_out((queue).tenant, retried_by)
+                ELSE moment < probe_at AND is_shut_out((queue).tenant, probed_by)
             END) AS is_held,
             min(sender_domain) AS probe
         FROM pauses_over(provider.fingerprint, (queue).tenant, (queue).sender_domain)

@@ -184,7 +184,7 @@ BEGIN
             AND (successes IS NOT NULL OR probed_by <> '{}')
     ) THEN
         PERFORM lock_providers(worker);
-        PERFORM count_failures(worker, failures, moment), free_places(worker, failures);
+        PERFORM count_failures(worker, failures, moment), return_tries(worker, failures);
         news := ARRAY(SELECT end_pauses(successes));
         news := news || ARRAY(SELECT begin_pauses(worker, moment));
     END IF;

@@ -40,9 +40,10 @@ RETURN make_interval(secs => CASE
     WHEN result.outcome <> 'blocked' THEN result.retry_after_seconds
 END);
 
+-- How long other mail waits. A minute at most, since the reply may be meant for this mail alone.
 CREATE FUNCTION throttled_for(result result) RETURNS interval
 LANGUAGE sql IMMUTABLE
-RETURN CASE result.outcome WHEN 'throttled' THEN told_to_wait(result) END;
+RETURN CASE result.outcome WHEN 'throttled' THEN least(told_to_wait(result), '1 minute') END;
 
 -- Whether the request was refused before the provider looked at its mail, or never got there.
 CREATE FUNCTION is_turned_away(result result) RETURNS boolean

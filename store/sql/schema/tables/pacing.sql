@@ -59,11 +59,11 @@ CREATE TABLE pauses (
     failing_since timestamptz NOT NULL,
     failed_at     timestamptz NOT NULL,
     paused_at     timestamptz,
-    probe_at      timestamptz,    -- when the next round of fresh mail may try
-    probed_by     text[],         -- the tenants that have a place in the present one
+    probe_at      timestamptz,    -- when fresh mail has its next round of probes
+    probed_by     text[],         -- the tenants that have tried in its last round
     rounds        integer NOT NULL DEFAULT 0,
-    retry_at      timestamptz,    -- the same two, for mail that has failed before
-    retried_by    text[],
+    retry_at      timestamptz,    -- like probe_at, for mail that has failed before
+    retried_by    text[],         -- like probed_by, for that mail
     check_at      timestamptz,    -- when to ask without mail
     is_down       boolean NOT NULL DEFAULT false,  -- that failed too
     is_reported   boolean NOT NULL DEFAULT false,
