@@ -14,7 +14,7 @@ has a test for each:
 - Faust's `_new_consumer_thread` gives the consumer a thread that cannot hold up an exit.
 - Faust's `_consumer` reaches aiokafka's consumer.
 - aiokafka's `_coordinator` tells whether the worker is in its group, and has the group's errors.
-- aiokafka's `_fetcher` keeps that wait in `_fetch_max_wait_ms`, for which Faust has no setting.
+- aiokafka's `_fetcher` has a fetch's wait in `_fetch_max_wait_ms`. Faust has no setting for it.
 - aiokafka's `_client` closes the sockets when aiokafka's own `stop` fails.
 """
 
