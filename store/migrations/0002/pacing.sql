@@ -38,7 +38,7 @@ CREATE TABLE turns (
 );
 
 CREATE INDEX turns_by_tenant ON turns (tenant);
-CREATE INDEX turns_in_line ON turns (priority, due_at);
+CREATE INDEX turns_in_line ON turns (priority, due_at) WHERE due_at IS NOT NULL;
 ALTER TABLE turns REPLICA IDENTITY FULL;
 
 CREATE TABLE pauses (

@@ -5,11 +5,13 @@ CREATE FUNCTION take_checks(worker jsonb, moment timestamptz) RETURNS SETOF text
 LANGUAGE plpgsql AS $$
 BEGIN
     RETURN QUERY
-    UPDATE pauses SET check_at = next_try_at(failing_since, moment)
+    UPDATE pauses
+    SET check_at = next_try_at(failing_since, moment)
     FROM providers_of(worker) AS own
     WHERE own.fingerprint = pauses.fingerprint AND ctid = ANY (ARRAY(
         SELECT ctid FROM pauses
-        WHERE fingerprint = ANY (fingerprints(worker)) AND worker_name IN ('', worker ->> 'name')
+        WHERE fingerprint = ANY (fingerprints(worker))
+            AND worker_name IN ('', worker ->> 'name')
             AND check_at <= moment
         FOR NO KEY UPDATE SKIP LOCKED
     ))

@@ -93,7 +93,7 @@ BEGIN ATOMIC
             END AS needs,
             (
                 SELECT max(served_at) FROM turns
-                WHERE is_turn_of(turns, (queue).tenant, (queue).priority)
+                WHERE (tenant, priority) = ((queue).tenant, (queue).priority)
             ) AS served_at
         FROM (
             SELECT queue_of(n) AS queue, array_agg(n) AS members
@@ -112,21 +112,14 @@ BEGIN ATOMIC
             CASE WHEN with_files OR NOT has_attachments
                 THEN greatest(queue.batch_size / 10 ^ coalesce(splits, 0), 1) ELSE 1
             END,
-            step = 'start' OR is_plain AND may_start,
+            step = 'start'
+                OR may_start AND NOT needs_preparing AND batch_id IS NULL AND NOT is_listed,
             tenant, queue.provider, passed_over, probe,
             coalesce(batch_id::text, kind || ' ' || splits || ' ' || tenant, kind),
             request_needs, needs
         )::candidate,
         priority, in_doubt, due_at, served_at, claimed
-    FROM by_queue AS queue, unnest(members) AS n, LATERAL (
-        SELECT NOT needs_preparing AND batch_id IS NULL AND NOT EXISTS (
-            SELECT FROM suppressions
-            WHERE address_hash = ANY (recipient_hashes) AND by_key(tenant, n.tenant)
-        ) AND NOT EXISTS (
-            SELECT FROM suppression_requests
-            WHERE address_hash = ANY (recipient_hashes) AND by_key(tenant, n.tenant)
-        )
-    ) AS judged (is_plain);
+    FROM by_queue AS queue, unnest(members) AS n, suppression_listing(n);
 END;
 
 -- The rule: higher priority first, but a lower one keeps a tenth. Within a priority, tenants in

@@ -97,47 +97,38 @@ END $$;
 -- Begins the pauses that are due. Returns what is now worth a log line.
 CREATE FUNCTION begin_pauses(worker jsonb, moment timestamptz) RETURNS SETOF jsonb
 LANGUAGE plpgsql AS $$
+DECLARE
+    pause pauses;
 BEGIN
-    -- Mail that was given up on the way here was refused for the account's sake.
-    PERFORM replay_mail(ARRAY(
-        SELECT ref FROM notifications
-        WHERE state = 'quarantined' AND closed_at >= pause.failing_since
-            AND (fingerprint, reason) = (pause.fingerprint, pause.reason)
-            AND failed_at IS NOT NULL AND NOT in_doubt
-        FOR NO KEY UPDATE SKIP LOCKED
-    ), '{"actor": "worker"}', accepts_risk => false, forgets_failures => false)
-    FROM pauses AS pause
-    WHERE fingerprint = ANY (fingerprints(worker)) AND paused_at IS NULL AND weight >= 10;
-
-    UPDATE pauses
-    SET paused_at = moment,
-        probe_at = coalesce(probe_at, moment + '1 second'),
-        retry_at = coalesce(retry_at, moment + '1 second'),
-        -- Tenants whose mail was the last to be accepted go on until some of theirs fails too.
-        spared = ARRAY(
-            SELECT DISTINCT tenant
-            FROM (
-                SELECT tenant FROM notifications
-                WHERE state = 'accepted' AND closed_at IS NOT NULL
-                ORDER BY closed_at DESC
-                LIMIT 100
-            ) AS latest
-            WHERE outcome <> 'throttled'
-        )
-    WHERE fingerprint = ANY (fingerprints(worker)) AND paused_at IS NULL AND weight >= 10;
-
-    -- A short throttle is no news, and nor is a pause that other tenants' mail keeps ending.
-    RETURN QUERY
-    UPDATE pauses
-    SET is_reported = true
-    WHERE fingerprint = ANY (fingerprints(worker)) AND NOT is_reported AND (
-        paused_at <= moment - '10 seconds'::interval
-        OR paused_at IS NOT NULL AND outcome <> 'throttled' AND NOT EXISTS (
-            SELECT FROM providers
-            WHERE name = provider AND resumed_at > moment - '1 minute'::interval
-        )
-    )
-    RETURNING report_pause('provider.paused', pauses);
+    FOR pause IN
+        UPDATE pauses
+        SET paused_at = moment,
+            probe_at = coalesce(probe_at, moment + '1 second'),
+            retry_at = coalesce(retry_at, moment + '1 second'),
+            -- Tenants whose mail was the last to be accepted go on until some of theirs fails too.
+            spared = ARRAY(
+                SELECT DISTINCT tenant
+                FROM (
+                    SELECT tenant FROM notifications
+                    WHERE state = 'accepted' AND closed_at IS NOT NULL
+                    ORDER BY closed_at DESC
+                    LIMIT 100
+                ) AS latest
+                WHERE outcome <> 'throttled'
+            )
+        WHERE fingerprint = ANY (fingerprints(worker)) AND paused_at IS NULL AND weight >= 10
+        RETURNING *
+    LOOP
+        -- Mail that was given up on the way here was refused for the account's sake.
+        PERFORM replay_mail(ARRAY(
+            SELECT ref FROM notifications
+            WHERE state = 'quarantined' AND closed_at >= pause.failing_since
+                AND (fingerprint, reason) = (pause.fingerprint, pause.reason)
+                AND failed_at IS NOT NULL AND NOT in_doubt
+            FOR NO KEY UPDATE SKIP LOCKED
+        ), '{"actor": "worker"}', accepts_risk => false, forgets_failures => false);
+    END LOOP;
+    RETURN QUERY SELECT report_new_pauses(worker, moment);
 END $$;
 
 -- A request that was already under way when a pause began says nothing about its end.

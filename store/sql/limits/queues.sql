@@ -21,11 +21,6 @@ BEGIN
     RETURN queue;
 END $$;
 
--- The cast keeps a plan that was made for a short line off the index of the whole line.
-CREATE FUNCTION is_turn_of(turn turns, tenant text, priority priority) RETURNS boolean
-LANGUAGE sql STABLE
-RETURN turn.tenant = tenant AND turn.priority::text = priority::text;
-
 -- Works out anew when these turns are due. Those with a `served_at` go to the back of the line.
 -- One whose mail is due already keeps the place that it was given.
 -- A wait for budget is capped, so a change of limits that this overlapped is seen in the end.
@@ -35,11 +30,11 @@ BEGIN
     WITH replaced AS (
         DELETE FROM turns
         WHERE ctid = ANY (ARRAY(
-            SELECT old.ctid FROM (SELECT DISTINCT tenant, priority FROM unnest(touched)) AS turn,
-                LATERAL (
-                    SELECT ctid FROM turns WHERE is_turn_of(turns, turn.tenant, turn.priority)
-                    FOR UPDATE SKIP LOCKED
-                ) AS old
+            SELECT old.ctid
+            FROM (SELECT DISTINCT tenant, priority FROM unnest(touched)) AS turn, LATERAL (
+                SELECT ctid FROM turns WHERE (tenant, priority) = (turn.tenant, turn.priority)
+                FOR UPDATE SKIP LOCKED
+            ) AS old
         ))
         RETURNING *
     )

@@ -21,8 +21,12 @@ BEGIN
     RETURN ARRAY(
         SELECT (
             own.name, own.fingerprint, own.counts_recipients, own.batch_size, own.batches_files,
-            own.is_default, coalesce(setting.paused, false), has_pauses, is_cut_off,
-            worker -> 'connections' ->> own.name, budget
+            own.is_default,
+            coalesce(setting.paused, false),
+            has_pauses,
+            is_cut_off,
+            worker -> 'connections' ->> own.name,
+            budget
         )::provider_state
         FROM providers_of(worker) AS own
         LEFT JOIN providers AS setting ON by_key(setting.name, own.name)

@@ -21,9 +21,11 @@ BEGIN ATOMIC
 END;
 
 -- The first open queue of the first `most` turns of each priority that have one. Also of the turns
--- of `arriving` tenants, so that new mail never passes their mail that waits.
+-- of `arriving` tenants, so that new mail never passes their mail that waits. Starting at
+-- `first_turn` saves reading the index entries of all the turns that have moved.
 CREATE FUNCTION first_in_line(
-    most integer, arriving text[], worker jsonb, providers provider_state[], moment timestamptz
+    first_turn timestamptz, most integer, arriving text[], worker jsonb, providers provider_state[],
+    moment timestamptz
 ) RETURNS queues[]
 LANGUAGE plpgsql AS $$
 BEGIN
@@ -34,7 +36,7 @@ BEGIN
             FROM unnest(enum_range(NULL::priority)) AS level, LATERAL (
                 SELECT queue
                 FROM turns AS turn, open_queues(turn, 1, worker, providers, moment) AS queue
-                WHERE turn.priority = level AND turn.due_at <= moment
+                WHERE turn.priority = level AND turn.due_at BETWEEN first_turn AND moment
                 ORDER BY turn.due_at
                 LIMIT most
             ) AS in_turn
@@ -97,15 +99,15 @@ END $$;
 
 -- A tenant that had no turn goes ahead of the one whose request is still using up the provider's
 -- rate. So its mail waits for one token, not two. Returns whether there was such a tenant.
-CREATE FUNCTION join_line(refs uuid[], providers provider_state[], moment timestamptz)
+CREATE FUNCTION join_line(mail notifications[], providers provider_state[], moment timestamptz)
 RETURNS boolean
 LANGUAGE plpgsql AS $$
 BEGIN
     INSERT INTO turns (tenant, priority, served_at)
-    SELECT DISTINCT tenant, priority, moment - make_interval(secs => 1 / fastest.rate)
-    FROM notifications AS n, (SELECT max((budget).rate) FROM unnest(providers)) AS fastest (rate)
-    WHERE ref = ANY (refs) AND state::text = 'queued'
-        AND NOT EXISTS (SELECT FROM turns WHERE is_turn_of(turns, n.tenant, n.priority));
+    SELECT tenant, priority, moment - make_interval(secs => 1 / fastest.rate)
+    FROM (SELECT DISTINCT tenant, priority FROM unnest(mail)) AS turn,
+        (SELECT max((budget).rate) FROM unnest(providers)) AS fastest (rate)
+    WHERE NOT EXISTS (SELECT FROM turns WHERE (tenant, priority) = (turn.tenant, turn.priority));
     RETURN FOUND;
 END $$;
 

@@ -1,7 +1,8 @@
 -- What a claim tells its worker, besides the leases.
 
 -- Offered IDs that are still new, and those that this database has never seen.
-CREATE FUNCTION unsettled_offers(offered uuid[], leases lease[]) RETURNS jsonb
+CREATE FUNCTION unsettled_offers(offered uuid[], leases lease[], queued notifications[])
+RETURNS jsonb
 LANGUAGE plpgsql AS $$
 BEGIN
     RETURN (
@@ -9,7 +10,11 @@ BEGIN
             'again', array_agg(other.id) FILTER (WHERE n.place = 'new'),
             'missing', array_agg(other.id) FILTER (WHERE known.id IS NULL)
         )
-        FROM (SELECT unnest(offered) EXCEPT SELECT id FROM unnest(leases)) AS other (id)
+        FROM (
+            SELECT unnest(offered)
+            EXCEPT SELECT id FROM unnest(leases)
+            EXCEPT SELECT id_of(n) FROM unnest(queued) AS n
+        ) AS other (id)
         LEFT JOIN identities AS known ON by_key(known.id, other.id)
         LEFT JOIN notifications AS n ON by_key(n.ref, coalesce(known.ref, known.id))
     );

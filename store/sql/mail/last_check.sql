@@ -1,5 +1,18 @@
 -- What every claim and every start asks before mail may go. Callers hold the mail's locks.
 
+-- Whether a recipient may be suppressed. Such mail is prepared, and its start looks closer.
+CREATE FUNCTION suppression_listing(n notifications) RETURNS TABLE (is_listed boolean)
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT EXISTS (
+        SELECT FROM suppressions
+        WHERE address_hash = ANY ((n).recipient_hashes) AND by_key(tenant, (n).tenant)
+    ) OR EXISTS (
+        SELECT FROM suppression_requests
+        WHERE address_hash = ANY ((n).recipient_hashes) AND by_key(tenant, (n).tenant)
+    );
+END;
+
 -- Closes what must not be attempted any more, and returns the rest in the order given, with the
 -- `send_at` that the application last asked for.
 CREATE FUNCTION last_check(mail notifications[]) RETURNS notifications[]

@@ -87,14 +87,7 @@ BEGIN
             jsonb_agg(address) AS addresses,
             count(*) FILTER (WHERE number <= to_count) = min(to_count) AS has_nobody_left
         FROM (
-            SELECT * FROM unnest(mail) AS one
-            WHERE EXISTS (
-                SELECT FROM suppressions
-                WHERE address_hash = ANY (recipient_hashes) AND by_key(tenant, one.tenant)
-            ) OR EXISTS (
-                SELECT FROM suppression_requests
-                WHERE address_hash = ANY (recipient_hashes) AND by_key(tenant, one.tenant)
-            )
+            SELECT one.* FROM unnest(mail) AS one, suppression_listing(one) WHERE is_listed
             OFFSET 0  -- so that only their addresses are hashed again
         ) AS n,
             jsonb_to_record(prepared -> n.ref::text) AS found (recipients text[], to_count integer),

@@ -24,23 +24,6 @@ BEGIN
     WHERE by_key(contents.ref, result.ref) AND result.note IS NOT NULL;
 END $$;
 
--- Puts the beginning or the end of a pause on record, and returns it for the worker's log.
-CREATE FUNCTION report_pause(event text, pause pauses) RETURNS jsonb
-LANGUAGE sql
-BEGIN ATOMIC
-    INSERT INTO providers (name, resumed_at)
-    SELECT (pause).provider, clock() WHERE event = 'provider.resumed'
-    ON CONFLICT (name) DO UPDATE SET resumed_at = excluded.resumed_at;
-
-    INSERT INTO changes (event, subject, actor, detail)
-    VALUES (event, (pause).provider, 'worker', jsonb_strip_nulls(jsonb_build_object(
-        'reason', (pause).reason,
-        'fingerprint', (pause).fingerprint,
-        'sender_domain', nullif((pause).sender_domain, '')
-    )))
-    RETURNING jsonb_build_object('event', event, 'provider', subject) || detail;
-END;
-
 -- A result that no longer holds the lease is appended as a correction, once, whatever it says.
 CREATE FUNCTION explain_late_results(results result[], moment timestamptz) RETURNS void
 LANGUAGE plpgsql AS $$

@@ -30,20 +30,29 @@ CREATE TYPE lease AS (
     extra_seconds float8
 );
 
-CREATE FUNCTION lease_of(n notifications, one candidate, batch_size bigint) RETURNS lease
+CREATE FUNCTION lease_of(n notifications, waited boolean, batch_size bigint) RETURNS lease
 LANGUAGE sql STABLE
 RETURN ROW(
     n.ref, id_of(n), n.tenant, n.attempt_id, n.batch_id, batch_size,
-    CASE WHEN n.attempt_id IS NOT NULL THEN n.provider END, one.queue_id IS NOT NULL,
+    CASE WHEN n.attempt_id IS NOT NULL THEN n.provider END, waited,
     CASE WHEN n.template_id IS NOT NULL
         THEN ARRAY[n.template_id, n.shared_parts_id, n.own_parts_id]
     END,
     n.size, n.lost_leases, extra_seconds(n.size)
 )::lease;
 
-CREATE FUNCTION in_requests(chosen candidate[]) RETURNS TABLE (one candidate, members bigint)
+-- Only what is written down of each candidate, since an update copies every row that it joins.
+CREATE FUNCTION in_requests(chosen candidate[]) RETURNS TABLE (
+    ref uuid, attempt_id uuid, starts boolean, provider text, passed_over text, waited boolean,
+    members bigint
+)
 LANGUAGE sql IMMUTABLE
-AS 'SELECT one, count(*) OVER (PARTITION BY attempt_id) FROM unnest(chosen) AS one';
+BEGIN ATOMIC
+    SELECT
+        ref, attempt_id, starts, provider, passed_over, queue_id IS NOT NULL,
+        count(*) OVER (PARTITION BY attempt_id)
+    FROM unnest(chosen);
+END;
 
 -- The one place where attempts start. The caller has checked the mail, and charges the budgets.
 -- A null token keeps the one that the mail has.
@@ -73,8 +82,8 @@ BEGIN
             queue_id = NULL,
             claim_token = coalesce(token, n.claim_token),
             via = coalesce(n.via, arrival(n.ref IN (SELECT unnest(streamed)))),
-            attempt_id = (one).attempt_id,
-            batch_id = coalesce(n.batch_id, CASE WHEN members > 1 THEN (one).attempt_id END),
+            attempt_id = one.attempt_id,
+            batch_id = coalesce(n.batch_id, CASE WHEN members > 1 THEN one.attempt_id END),
             attempt_started_at = moment,
             attempts = n.attempts + 1,
             provider = own.name,
@@ -89,15 +98,15 @@ BEGIN
                     CASE WHEN n.in_doubt THEN n.key_expires_at END
                 )
             END
-        FROM in_requests(chosen)
-        JOIN own ON own.name = (one).provider
-        WHERE by_key(n.ref, (one).ref) AND (one).starts
+        FROM in_requests(chosen) AS one
+        JOIN own ON own.name = one.provider
+        WHERE by_key(n.ref, one.ref) AND one.starts
         RETURNING
             n.ref, n.attempt_id, n.attempts, n.provider, n.fingerprint, n.batch_id,
             -- No stream brings a retry.
             CASE n.first_started_at WHEN moment THEN n.via ELSE 'sweep' END AS via,
-            (one).queue_id IS NOT NULL AS waited, (one).passed_over,
-            lease_of(n, one, members) AS lease
+            one.waited, one.passed_over,
+            lease_of(n, one.waited, members) AS lease
     ),
     explained AS (
         INSERT INTO evidence (

@@ -123,7 +123,9 @@ LANGUAGE plpgsql SECURITY DEFINER AS $$
 DECLARE
     batch CONSTANT integer := 500;
     moment CONSTANT timestamptz := clock();
-    overdue CONSTANT boolean := EXISTS (SELECT FROM tenants_overdue(worker, moment));
+    overdue CONSTANT boolean := EXISTS (
+        SELECT FROM tenants_overdue(worker, enum_range(NULL::priority), false, moment)
+    );
     scan_seconds CONSTANT float8 := date_part('epoch', clock() - moment);
     most integer;
 BEGIN

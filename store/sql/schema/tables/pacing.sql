@@ -41,7 +41,8 @@ CREATE TABLE turns (
 );
 
 CREATE INDEX turns_by_tenant ON turns (tenant);
-CREATE INDEX turns_in_line ON turns (priority, due_at);
+-- Every turn has a due time. The condition keeps the search for one tenant off this index.
+CREATE INDEX turns_in_line ON turns (priority, due_at) WHERE due_at IS NOT NULL;
 ALTER TABLE turns REPLICA IDENTITY FULL;
 
 -- Failures with no acceptance since: of a credential, of one sender domain there, or of one
