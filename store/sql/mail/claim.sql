@@ -160,7 +160,7 @@ BEGIN
         first_turn := first_turn_after('-infinity');
     END IF;
     IF new_mail = '{}' AND first_turn > moment THEN
-        next_claim := date_part('epoch', first_turn - moment);
+        next_claim := date_part('epoch', first_turn - clock());
     ELSE
         SELECT * INTO leases, queued, next_claim
         FROM take_next(worker, token, new_mail, streamed, slots);

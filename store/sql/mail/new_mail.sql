@@ -1,6 +1,6 @@
 -- Which new mail a claim puts in its queue.
 
--- The new mail of tenants whose earlier mail is waiting for their own budget.
+-- The new mail of tenants that have earlier mail due, and too little budget to be worth a claim.
 CREATE FUNCTION behind_own_budget(new_mail notifications[], moment timestamptz)
 RETURNS notifications[]
 LANGUAGE plpgsql AS $$

@@ -41,7 +41,7 @@ CREATE TABLE turns (
 );
 
 CREATE INDEX turns_by_tenant ON turns (tenant);
--- Every turn has a due time. The condition keeps the search for one tenant off this index.
+-- Every committed turn has a due time. The condition keeps a search by tenant off this index.
 CREATE INDEX turns_in_line ON turns (priority, due_at) WHERE due_at IS NOT NULL;
 ALTER TABLE turns REPLICA IDENTITY FULL;
 
