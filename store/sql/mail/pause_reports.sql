@@ -1,4 +1,4 @@
--- What operators are told about pauses. Nothing here changes who goes.
+-- The record of pauses: what operators are told, and when a provider last resumed.
 
 -- Puts the beginning or the end of a pause on record, and returns it for the worker's log.
 CREATE FUNCTION report_pause(event text, pause pauses) RETURNS jsonb
