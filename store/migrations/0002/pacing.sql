@@ -25,7 +25,7 @@ CREATE TABLE queues (
 );
 
 CREATE INDEX queues_by_id ON queues (id);
-CREATE INDEX queues_in_line ON queues (tenant, priority, due_at);
+CREATE INDEX queues_in_line ON queues (hashtext(tenant), priority, due_at);
 CREATE INDEX queues_that_failed ON queues (tenant) WHERE has_failed;
 CREATE INDEX queues_in_doubt ON queues (due_at) WHERE bound_to IS NOT NULL;
 ALTER TABLE queues REPLICA IDENTITY FULL;
@@ -37,7 +37,7 @@ CREATE TABLE turns (
     due_at    timestamptz
 );
 
-CREATE INDEX turns_by_tenant ON turns (tenant);
+CREATE INDEX turns_by_tenant ON turns (hashtext(tenant));
 CREATE INDEX turns_in_line ON turns (priority, due_at) WHERE due_at IS NOT NULL;
 ALTER TABLE turns REPLICA IDENTITY FULL;
 

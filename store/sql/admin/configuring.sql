@@ -39,7 +39,10 @@ BEGIN
     PERFORM refresh_turns(
         CASE
             WHEN '*' = ANY (changed) THEN ARRAY(SELECT turns FROM turns)
-            ELSE ARRAY(SELECT turns FROM turns WHERE tenant = ANY (changed))
+            ELSE ARRAY(
+                SELECT turns FROM turns
+                WHERE hashtext(tenant) = ANY (ARRAY(SELECT hashtext(unnest(changed))))
+            )
         END,
         clock()
     );

@@ -66,13 +66,13 @@ CREATE FUNCTION candidates(
     moment timestamptz
 ) RETURNS TABLE (
     candidate candidate, priority priority, in_doubt boolean, due_at timestamptz,
-    tenant_served_at timestamptz, earlier_claims bigint
+    turn bigint, earlier_claims bigint
 )
 LANGUAGE sql STABLE
 BEGIN ATOMIC
     WITH by_queue AS MATERIALIZED (
         SELECT
-            members, passed_over, probe, request_needs, (provider).name AS provider,
+            members, turn, passed_over, probe, request_needs, (provider).name AS provider,
             (provider).per_person, (provider).with_files, (provider).budget.claimed,
             -- Mail in doubt keeps its key, and a probe puts only one mail at risk.
             CASE WHEN (queue).bound_to IS NULL AND probe IS NULL AND (queue).lost_leases < 2
@@ -90,15 +90,12 @@ BEGIN ATOMIC
             CASE
                 WHEN own IS NULL THEN needs
                 ELSE needs || ('tenant ' || (queue).tenant, 1, own ->> (step || '_room'))::need
-            END AS needs,
-            (
-                SELECT max(served_at) FROM turns
-                WHERE (tenant, priority) = ((queue).tenant, (queue).priority)
-            ) AS served_at
+            END AS needs
         FROM (
-            SELECT queue_of(n) AS queue, array_agg(n) AS members
-            FROM unnest(mail) AS n
-            WHERE (send_at IS NULL OR send_at <= moment) AND has_slots_for(worker, tenant)
+            SELECT queue_of(n) AS queue, array_agg(n) AS members,
+                min(place) FILTER (WHERE (n).queue_id IS NOT NULL) AS turn
+            FROM (SELECT unnest(mail), generate_subscripts(mail, 1)) AS given (n, place)
+            WHERE ((n).send_at > moment) IS NOT TRUE AND has_slots_for(worker, (n).tenant)
             GROUP BY 1
         ) AS grouped
         CROSS JOIN needs_of(queue, step, worker, providers, moment)
@@ -118,12 +115,13 @@ BEGIN ATOMIC
             coalesce(batch_id::text, kind || ' ' || splits || ' ' || tenant, kind),
             request_needs, needs
         )::candidate,
-        priority, in_doubt, due_at, served_at, claimed
+        priority, in_doubt, due_at, turn, claimed
     FROM by_queue AS queue, unnest(members) AS n, suppression_listing(n);
 END;
 
 -- The rule: higher priority first, but a lower one keeps a tenth. Within a priority, tenants in
 -- turn. Within a tenant, mail in doubt, whose key window is running, and then the oldest.
+-- Queued `mail` is given in the order of its tenants' turns. Tenants with none of it come last.
 CREATE FUNCTION in_order(
     mail notifications[], step text, worker jsonb, providers provider_state[], budgets jsonb,
     moment timestamptz
@@ -143,7 +141,7 @@ BEGIN
         within_priority AS (
             SELECT *, array_position(priorities, priority) - 1 AS levels_down, row_number() OVER (
                 PARTITION BY (candidate).provider, priority
-                ORDER BY round, tenant_served_at NULLS LAST, due_at
+                ORDER BY round, turn NULLS LAST, due_at
             ) AS number
             FROM within_tenant
         )
@@ -152,6 +150,6 @@ BEGIN
         SELECT candidate
         FROM within_priority, LATERAL (SELECT (10 ^ levels_down)::integer) AS one_in (every)
         ORDER BY 9 ^ levels_down * (number - (earlier_claims % every + 0.5::float8) / every),
-            tenant_served_at NULLS LAST
+            turn NULLS LAST
     );
 END $$;

@@ -27,11 +27,6 @@ RETURN EXISTS (
         AND domain IN ('', sender_domain)
 );
 
--- A relay that denies one recipient answers just like one that wants a login.
-CREATE FUNCTION is_ambiguous(reason text) RETURNS boolean
-LANGUAGE sql IMMUTABLE
-RETURN coalesce(reason IN ('forbidden', 'relay_denied', 'sender_refused'), false);
-
 -- After a second at first, and once a minute when the trouble has lasted.
 CREATE FUNCTION next_try_at(since timestamptz, moment timestamptz) RETURNS timestamptz
 LANGUAGE sql STABLE
@@ -54,8 +49,10 @@ BEGIN
         min(outcome),
         (array_agg(result.reason ORDER BY outcome))[1],
         sum(CASE
-            WHEN outcome = 'blocked' AND NOT is_ambiguous(result.reason)
-                AND (n.failed_at IS NULL OR n.reason <> result.reason) THEN 10
+            WHEN outcome = 'blocked' AND (n.failed_at IS NULL OR n.reason <> result.reason)
+                -- A relay that denies one recipient answers just like one that wants a login.
+                AND (result.reason IN ('forbidden', 'relay_denied', 'sender_refused')) IS NOT TRUE
+                THEN 10
             WHEN n.failed_at IS NOT NULL OR scope = 'worker' THEN 0
             WHEN number > 1 AND outcome <> 'blocked' THEN 0
             WHEN outcome = 'throttled' THEN 4

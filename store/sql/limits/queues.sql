@@ -1,5 +1,5 @@
--- Queues: where mail waits. Rows of `queues` and `turns` are only inserted and deleted, and nothing
--- about them is unique, so nobody ever waits for one. The next refresh merges any twins.
+-- Queues: where mail waits. Nothing about a row of `queues` or `turns` is unique, and one that is
+-- locked is passed over, so nobody ever waits for one. The next refresh merges any twins.
 
 -- Mail that waits for the same things shares a queue. Its ID is a hash of those things.
 CREATE FUNCTION queue_of(n notifications) RETURNS queues
@@ -32,7 +32,7 @@ BEGIN
         WHERE ctid = ANY (ARRAY(
             SELECT old.ctid
             FROM (SELECT DISTINCT tenant, priority FROM unnest(touched)) AS turn, LATERAL (
-                SELECT ctid FROM turns WHERE (tenant, priority) = (turn.tenant, turn.priority)
+                SELECT ctid FROM turns WHERE same_turn(tenant, priority, turn.tenant, turn.priority)
                 FOR UPDATE SKIP LOCKED
             ) AS old
         ))
@@ -50,7 +50,7 @@ BEGIN
         GROUP BY tenant, priority
     ) AS turn
     CROSS JOIN LATERAL (
-        SELECT due_at FROM queues WHERE (tenant, priority) = (turn.tenant, turn.priority)
+        SELECT due_at FROM queues WHERE same_turn(tenant, priority, turn.tenant, turn.priority)
         ORDER BY due_at
         LIMIT 1
     ) AS first
@@ -78,27 +78,22 @@ BEGIN
     INSERT INTO queues
     SELECT
         id, tenant, priority, sender_domain, route, bound_to, refused_by, has_failed, is_large,
-        lost_leases, in_line.since, greatest(in_line.since, first.due_at)
+        lost_leases, since, greatest(since, first.due_at)
     FROM (
-        SELECT DISTINCT ON (id) *
+        SELECT DISTINCT ON (id) *, CASE
+            WHEN (tenant, priority) IN (SELECT tenant, priority FROM unnest(served)) THEN moment
+            ELSE place_in_line(served_at, moment)
+        END AS since
         FROM (SELECT * FROM unnest(touched) UNION ALL SELECT * FROM replaced) AS known
         ORDER BY id, served_at DESC NULLS LAST
     ) AS queue
-    CROSS JOIN LATERAL (
-        SELECT CASE
-            WHEN (tenant, priority) IN (SELECT tenant, priority FROM unnest(served)) THEN moment
-            ELSE place_in_line(queue.served_at, moment)
-        END
-    ) AS in_line (since)
     CROSS JOIN LATERAL (
         SELECT due_at FROM notifications WHERE place = 'queue' AND queue_id = queue.id
         ORDER BY due_at
         LIMIT 1
     ) AS first;
 
-    PERFORM refresh_turns(
-        served || ARRAY(SELECT DISTINCT turn_of(queue) FROM unnest(touched) AS queue), moment
-    );
+    PERFORM refresh_turns(served || ARRAY(SELECT turn_of(one) FROM unnest(touched) AS one), moment);
 END $$;
 
 -- The caller holds the mail's locks. `streamed` names the mail that the stream has just brought.

@@ -12,7 +12,10 @@ DECLARE
     bytes integer;
     need need;
     needs need[];
-    used jsonb := '{}';
+    -- The needs that have come up, and how much of each is used.
+    seen text[] := '{}';
+    used bigint[];
+    place integer;
     -- The newest request of each kind, and the bytes that it has left.
     kinds text[] := '{}';
     attempts uuid[];
@@ -32,13 +35,15 @@ BEGIN
         needs := CASE WHEN joins THEN one.needs ELSE one.request_needs || one.needs END;
 
         FOREACH need IN ARRAY needs LOOP
-            CONTINUE next_mail WHEN coalesce((used -> need.name)::bigint, 0) >= need.room;
+            CONTINUE next_mail WHEN need.room <= coalesce(used[array_position(seen, need.name)], 0);
         END LOOP;
         FOREACH need IN ARRAY needs LOOP
-            used[need.name] := to_jsonb(coalesce((used -> need.name)::bigint, 0) + CASE
+            place := coalesce(array_position(seen, need.name), cardinality(seen) + 1);
+            seen[place] := need.name;
+            used[place] := coalesce(used[place], 0) + CASE
                 WHEN need.name = 'provider ' || one.provider THEN one.cost
                 ELSE coalesce(need.amount, one.size)
-            END);
+            END;
         END LOOP;
 
         one.attempt_id := CASE WHEN joins THEN attempts[request] ELSE gen_random_uuid() END;
@@ -73,8 +78,7 @@ BEGIN
             WHERE seats > 0 AND queue_id IS NOT NULL
             GROUP BY queue_id
         ) AS wanted, LATERAL (
-            SELECT n
-            FROM notifications AS n
+            SELECT n FROM notifications AS n
             WHERE n.place = 'queue' AND n.queue_id = wanted.queue_id AND n.due_at <= moment
                 AND n.ref NOT IN (SELECT ref FROM unnest(chosen))
             ORDER BY n.due_at

@@ -12,7 +12,7 @@ LANGUAGE sql STABLE
 BEGIN ATOMIC
     SELECT queue.*
     FROM queues AS queue, needs_of(queue, 'claim', worker, providers, moment)
-    WHERE (queue.tenant, queue.priority) = ((turn).tenant, (turn).priority)
+    WHERE same_turn(queue.tenant, queue.priority, (turn).tenant, (turn).priority)
         AND queue.due_at <= moment
         AND has_slots_for(worker, (turn).tenant)
         AND (1 > ANY (SELECT (unnest(request_needs || needs)).room)) IS NOT TRUE
@@ -21,30 +21,30 @@ BEGIN ATOMIC
 END;
 
 -- The first open queue of the first `most` turns of each priority that have one. Also of the turns
--- of `arriving` tenants, so that new mail never passes their mail that waits. Starting at
--- `first_turn` saves reading the index entries of all the turns that have moved.
+-- of `arriving` tenants, given by hash, so that new mail never passes their mail that waits. Those
+-- not served for longest come first. Ties go by lot, or one tenant would get every odd slot.
 CREATE FUNCTION first_in_line(
-    first_turn timestamptz, most integer, arriving text[], worker jsonb, providers provider_state[],
-    moment timestamptz
+    most integer, arriving integer[], worker jsonb, providers provider_state[], moment timestamptz
 ) RETURNS queues[]
 LANGUAGE plpgsql AS $$
 BEGIN
     RETURN ARRAY(
-        SELECT DISTINCT ON ((queue).tenant, (queue).priority) queue
-        FROM (
-            SELECT queue
+        WITH with_twins AS (
+            SELECT in_turn.*
             FROM unnest(enum_range(NULL::priority)) AS level, LATERAL (
-                SELECT queue
+                SELECT queue, turn.served_at
                 FROM turns AS turn, open_queues(turn, 1, worker, providers, moment) AS queue
-                WHERE turn.priority = level AND turn.due_at BETWEEN first_turn AND moment
+                WHERE turn.priority = level AND turn.due_at <= moment
                 ORDER BY turn.due_at
                 LIMIT most
             ) AS in_turn
             UNION ALL
-            SELECT queue
+            SELECT queue, turn.served_at
             FROM turns AS turn, open_queues(turn, 1, worker, providers, moment) AS queue
-            WHERE turn.tenant = ANY (arriving) AND most > 0
-        ) AS with_twins
+            WHERE hashtext(turn.tenant) = ANY (arriving) AND most > 0
+        )
+        SELECT queue FROM (SELECT DISTINCT ON ((queue).id) * FROM with_twins) AS once
+        ORDER BY served_at, random()
     );
 END $$;
 
@@ -81,8 +81,7 @@ BEGIN
                 )
             ) AS parts
             LEFT JOIN LATERAL (
-                SELECT n
-                FROM notifications AS n
+                SELECT n FROM notifications AS n
                 WHERE n.place = 'queue' AND n.queue_id = (queue).id AND n.due_at <= moment
                 ORDER BY n.due_at
                 LIMIT part
@@ -107,18 +106,21 @@ BEGIN
     SELECT tenant, priority, moment - make_interval(secs => 1 / fastest.rate)
     FROM (SELECT DISTINCT tenant, priority FROM unnest(mail)) AS turn,
         (SELECT max((budget).rate) FROM unnest(providers)) AS fastest (rate)
-    WHERE NOT EXISTS (SELECT FROM turns WHERE (tenant, priority) = (turn.tenant, turn.priority));
+    WHERE NOT EXISTS (
+        SELECT FROM turns WHERE same_turn(tenant, priority, turn.tenant, turn.priority)
+    );
     RETURN FOUND;
 END $$;
 
 -- After a claim. Only a turn whose mail lost to other mail keeps its place in line. One that had
 -- nothing to offer goes to the back too, or it would stand in the way of all behind it.
 CREATE FUNCTION move_turns(
-    firsts queues[], visited queues[], mail notifications[], chosen candidate[], moment timestamptz
+    firsts queues[], visited queues[], mail notifications[], chosen candidate[], budgets jsonb,
+    moment timestamptz
 ) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
-    served CONSTANT turns[] := ARRAY(
+    served turns[] := ARRAY(
         SELECT (tenant, priority, moment, NULL)::turns
         FROM unnest(firsts)
         WHERE (tenant, priority) NOT IN (
@@ -133,13 +135,27 @@ DECLARE
         FROM unnest(visited) AS queue
         WHERE EXISTS (
                 SELECT FROM queues
-                WHERE (tenant, priority) = ((queue).tenant, (queue).priority) AND id <> (queue).id
+                WHERE same_turn(tenant, priority, queue.tenant, queue.priority) AND id <> queue.id
             )
             OR moment < coalesce((
                 SELECT min(due_at) FROM notifications
-                WHERE place = 'queue' AND queue_id = (queue).id
+                WHERE place = 'queue' AND queue_id = queue.id
             ), 'infinity')
     );
 BEGIN
-    PERFORM refresh_queues(changed, served, moment);
+    -- Most turns only go to the back. A refresh costs twice as much, so it is left for the rest.
+    WITH moved AS (
+        UPDATE turns SET served_at = moment, due_at = moment
+        WHERE ctid = ANY (ARRAY(
+            SELECT free.ctid FROM unnest(served) AS turn, LATERAL (
+                SELECT ctid FROM turns WHERE same_turn(tenant, priority, turn.tenant, turn.priority)
+                FOR UPDATE SKIP LOCKED
+            ) AS free
+            WHERE NOT budgets ? tenant AND tenant NOT IN (SELECT tenant FROM unnest(changed))
+        ))
+        RETURNING tenant, priority
+    )
+    SELECT array_agg(turn) INTO served FROM unnest(served) AS turn
+    WHERE (tenant, priority) NOT IN (SELECT * FROM moved);
+    PERFORM refresh_queues(changed, served, moment) WHERE changed <> '{}' OR served <> '{}';
 END $$;

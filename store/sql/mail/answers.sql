@@ -5,6 +5,9 @@ CREATE FUNCTION unsettled_offers(offered uuid[], leases lease[], queued notifica
 RETURNS jsonb
 LANGUAGE plpgsql AS $$
 BEGIN
+    IF offered = '{}' THEN
+        RETURN '{}';
+    END IF;
     RETURN (
         SELECT jsonb_build_object(
             'again', array_agg(other.id) FILTER (WHERE n.place = 'new'),
@@ -29,15 +32,34 @@ BEGIN
     );
 END $$;
 
+-- The due time of a turn that has come, or else of the next. It looks back from now, because the
+-- start of the index holds the entries of all the turns that have moved.
+CREATE FUNCTION next_turn(moment timestamptz) RETURNS timestamptz
+LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN coalesce(
+        (
+            SELECT latest.due_at
+            FROM unnest(enum_range(NULL::priority)) AS level, LATERAL (
+                SELECT due_at FROM turns WHERE priority = level AND due_at <= moment
+                ORDER BY due_at DESC
+                LIMIT 1
+            ) AS latest
+            LIMIT 1
+        ),
+        first_turn_after(moment)
+    );
+END $$;
+
 -- When queued mail may next be able to go. After a claim that found no queue open, that is when a
 -- budget or a turn comes. What else opens a queue is left to the sweep's next round.
 CREATE FUNCTION seconds_to_next_claim(
-    worker jsonb, chosen candidate[], found_open_queue boolean, moment timestamptz,
+    providers provider_state[], chosen candidate[], found_open_queue boolean, moment timestamptz,
     has_newcomer boolean DEFAULT false
 ) RETURNS float8
 LANGUAGE plpgsql AS $$
 DECLARE
-    first_turn CONSTANT timestamptz := first_turn_after('-infinity');
+    first_turn CONSTANT timestamptz := next_turn(moment);
 BEGIN
     IF first_turn IS NULL OR first_turn > moment AND NOT found_open_queue THEN
         RETURN date_part('epoch', first_turn - moment);
@@ -47,10 +69,12 @@ BEGIN
         FROM (
             -- A tenant that has just joined the line does not wait for the bucket to fill.
             SELECT greatest(first_turn, least(
-                (budget).ready_at,
-                CASE WHEN has_newcomer THEN moment + make_interval(secs => 1 / (budget).rate) END
+                now.ready_at,
+                CASE WHEN has_newcomer THEN moment + make_interval(secs => 1 / now.rate) END
             ))
-            FROM unnest(provider_states(worker, moment))
+            FROM unnest(providers), read_meter(
+                (budget).meter, (budget).rate, (budget).capacity, 'Infinity', moment
+            ) AS now
             WHERE chosen = '{}' OR name IN (SELECT provider FROM unnest(chosen))
             UNION ALL
             SELECT first_turn_after(moment) WHERE NOT found_open_queue

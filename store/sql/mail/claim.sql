@@ -35,11 +35,10 @@ CREATE FUNCTION take_next(
 )
 LANGUAGE plpgsql AS $$
 DECLARE
-    arriving CONSTANT text[] := ARRAY(SELECT DISTINCT tenant FROM unnest(new_mail));
+    arriving CONSTANT integer[] := ARRAY(SELECT DISTINCT hashtext(tenant) FROM unnest(new_mail));
     moment timestamptz;
     providers provider_state[];
     most integer;
-    first_turn timestamptz;
     firsts queues[] := '{}';
     fronts notifications[] := '{}';
     visited queues[];
@@ -58,15 +57,19 @@ BEGIN
     FROM unnest(providers)
     WHERE NOT (is_paused OR is_cut_off);
     -- Asking who is first costs several times as much as asking whether anyone waits.
-    first_turn := first_turn_after('-infinity');
-    IF first_turn <= moment OR EXISTS (SELECT FROM turns WHERE tenant = ANY (arriving)) THEN
-        firsts := first_in_line(first_turn, most, arriving, worker, providers, moment);
+    IF next_turn(moment) <= moment
+        OR EXISTS (SELECT FROM turns WHERE hashtext(tenant) = ANY (arriving))
+    THEN
+        firsts := first_in_line(most, arriving, worker, providers, moment);
     END IF;
     IF firsts = '{}' AND new_mail = '{}' THEN
-        next_claim := seconds_to_next_claim(worker, '{}', false, moment);
+        next_claim := seconds_to_next_claim(providers, '{}', false, moment);
         RETURN;
     END IF;
-    budgets := lock_tenants(arriving || ARRAY(SELECT tenant FROM unnest(firsts)), moment);
+    budgets := lock_tenants(
+        ARRAY(SELECT tenant FROM unnest(new_mail) UNION ALL SELECT tenant FROM unnest(firsts)),
+        moment
+    );
     IF firsts <> '{}' THEN
         SELECT * INTO fronts, visited
         FROM queued_mail(firsts, most, worker, providers, budgets, moment);
@@ -87,7 +90,7 @@ BEGIN
     PERFORM charge('claim', chosen, '{}', providers, budgets, moment);
 
     IF firsts <> '{}' THEN
-        PERFORM move_turns(firsts, visited, fronts || new_mail, chosen, moment);
+        PERFORM move_turns(firsts, visited, fronts || new_mail, chosen, budgets, moment);
     END IF;
     IF (SELECT count(*) FROM unnest(chosen) WHERE queue_id IS NULL) < cardinality(new_mail) THEN
         queued := mail_to_queue(
@@ -97,7 +100,7 @@ BEGIN
         has_newcomer := join_line(queued, providers, moment);
         PERFORM put_in_queue(ARRAY(SELECT ref FROM unnest(queued)), streamed);
     END IF;
-    next_claim := seconds_to_next_claim(worker, chosen, firsts <> '{}', moment, has_newcomer);
+    next_claim := seconds_to_next_claim(providers, chosen, firsts <> '{}', moment, has_newcomer);
 END $$;
 
 -- Takes up to `slots` mails under `token`, and starts those that need no preparing. Returns the
@@ -157,7 +160,7 @@ BEGIN
         new_mail := ARRAY(
             SELECT n FROM unnest(new_mail) AS n WHERE ref NOT IN (SELECT ref FROM unnest(behind))
         );
-        first_turn := first_turn_after('-infinity');
+        first_turn := next_turn(moment);
     END IF;
     IF new_mail = '{}' AND first_turn > moment THEN
         next_claim := date_part('epoch', first_turn - clock());

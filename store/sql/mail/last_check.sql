@@ -1,13 +1,14 @@
 -- What every claim and every start asks before mail may go. Callers hold the mail's locks.
 
 -- Whether a recipient may be suppressed. Such mail is prepared, and its start looks closer.
+-- Mostly there are no requests at all, and then no mail needs looking up among them.
 CREATE FUNCTION suppression_listing(n notifications) RETURNS TABLE (is_listed boolean)
 LANGUAGE sql STABLE
 BEGIN ATOMIC
     SELECT EXISTS (
         SELECT FROM suppressions
         WHERE address_hash = ANY ((n).recipient_hashes) AND by_key(tenant, (n).tenant)
-    ) OR EXISTS (
+    ) OR EXISTS (SELECT FROM suppression_requests) AND EXISTS (
         SELECT FROM suppression_requests
         WHERE address_hash = ANY ((n).recipient_hashes) AND by_key(tenant, (n).tenant)
     );
@@ -23,7 +24,7 @@ DECLARE
     moved uuid[];
 BEGIN
     WITH judged AS MATERIALIZED (
-        SELECT n.ref, EXISTS (SELECT FROM pending_reschedulings(n) OFFSET 0) AS is_moved, CASE
+        SELECT n.ref, is_moved, CASE
             WHEN withdrawn.reason IS NOT NULL
                 THEN (n.ref, 'cancelled', withdrawn.reason, NULL)::closing
             WHEN n.expires_at <= moment
@@ -31,7 +32,13 @@ BEGIN
             WHEN n.in_doubt AND NOT n.risk_accepted AND n.key_expires_at <= moment
                 THEN (n.ref, 'quarantined', 'outcome_unknown', NULL)::closing
         END AS closing
-        FROM unnest(mail) AS n, withdrawal(id_of(n), n.group_id, n.replace_id, n.ref) AS withdrawn
+        FROM unnest(mail) AS n
+        CROSS JOIN withdrawal(id_of(n), n.group_id, n.replace_id, n.ref) AS withdrawn
+        CROSS JOIN LATERAL (
+            -- Mostly there are none at all, and then no mail needs looking up.
+            SELECT EXISTS (SELECT FROM reschedulings)
+                AND EXISTS (SELECT FROM pending_reschedulings(n) OFFSET 0)
+        ) AS asked (is_moved)
     )
     SELECT
         array_agg(closing) FILTER (WHERE (closing).ref IS NOT NULL),

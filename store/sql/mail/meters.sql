@@ -36,15 +36,20 @@ END $$;
 
 -- Locks the meters of those tenants that have a limit, and returns {tenant: budget}.
 -- It waits for none: a tenant whose meter is held has no room.
-CREATE FUNCTION lock_tenants(tenants text[], moment timestamptz) RETURNS jsonb
+CREATE FUNCTION lock_tenants(wanted text[], moment timestamptz) RETURNS jsonb
 LANGUAGE plpgsql AS $$
 DECLARE
-    named CONSTANT text[] := ARRAY(SELECT DISTINCT unnest(tenants));
-    locked text[] := ARRAY(SELECT meter FROM unnest(named) AS one, tenant_budget(one, moment));
+    named text[];
+    locked text[];
 BEGIN
-    IF locked = '{}' THEN
+    -- Tenants without settings of their own have the limits of '*', so one look does for them all.
+    PERFORM FROM tenants AS known, tenant_budget(known.name, moment)
+    WHERE known.name = ANY (wanted || '{*}') LIMIT 1;
+    IF NOT FOUND THEN
         RETURN '{}';
     END IF;
+    named := ARRAY(SELECT DISTINCT unnest(wanted));
+    locked := ARRAY(SELECT meter FROM unnest(named) AS one, tenant_budget(one, moment));
     PERFORM add_meters(locked);
     locked := lock_free_meters(locked);
     RETURN (
@@ -87,9 +92,13 @@ BEGIN
             coalesce(sum(cost) FILTER (WHERE NOT starts), 0) AS leased,
             NOT bool_and(is_chosen) AS is_awaited
         FROM (
-            SELECT budget, starts, attempt_id IS NOT NULL AS is_chosen, cost
-            FROM (SELECT DISTINCT attempt_id, provider, starts, cost FROM unnest(mail)) AS request
-            JOIN unnest(providers) ON name = request.provider
+            SELECT budget, starts, is_chosen, cost
+            FROM (
+                SELECT provider, starts, attempt_id IS NOT NULL AS is_chosen, sum(cost) AS cost
+                FROM (SELECT DISTINCT attempt_id, provider, starts, cost FROM unnest(mail)) AS one
+                GROUP BY 1, 2, 3
+            ) AS requests
+            JOIN unnest(providers) ON name = requests.provider
             UNION ALL
             SELECT
                 jsonb_populate_record(NULL::budget, budgets -> tenant),

@@ -9,7 +9,7 @@ DECLARE
         SELECT turn_of(first)
         FROM (SELECT DISTINCT tenant, priority FROM unnest(new_mail)) AS turn, LATERAL (
             SELECT queues FROM queues
-            WHERE (tenant, priority) = (turn.tenant, turn.priority) AND due_at <= moment
+            WHERE same_turn(tenant, priority, turn.tenant, turn.priority) AND due_at <= moment
             LIMIT 1
         ) AS due (first)
     );

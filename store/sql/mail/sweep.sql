@@ -44,8 +44,7 @@ CREATE FUNCTION sweep_stranded(batch integer, moment timestamptz) RETURNS intege
 LANGUAGE plpgsql AS $$
 DECLARE
     stranded CONSTANT queues[] := ARRAY(
-        SELECT DISTINCT ON (id) queues
-        FROM queues
+        SELECT queues FROM queues
         WHERE bound_to IS NOT NULL AND due_at <= moment AND bound_to NOT IN (
             SELECT unnest(ARRAY[own.name, own.fingerprint])
             FROM live_workers(moment) AS worker, providers_of(to_jsonb(worker)) AS own
@@ -110,7 +109,7 @@ BEGIN
         ARRAY(
             SELECT turn FROM turns AS turn
             WHERE served_at > future OR due_at < moment - '1 minute'::interval AND NOT EXISTS (
-                SELECT FROM queues WHERE (tenant, priority) = (turn.tenant, turn.priority)
+                SELECT FROM queues WHERE same_turn(tenant, priority, turn.tenant, turn.priority)
             )
         ),
         moment
@@ -144,7 +143,7 @@ BEGIN
         'more', most >= batch,
         'overdue', overdue,
         'scan_seconds', scan_seconds,
-        'next_claim', date_part('epoch', first_turn_after('-infinity') - moment),
+        'next_claim', date_part('epoch', next_turn(moment) - moment),
         'checks', ARRAY(SELECT take_checks(worker, moment)),
         'lookups', providers_to_ask(worker, moment)
     );

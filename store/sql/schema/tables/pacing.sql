@@ -27,7 +27,7 @@ CREATE TABLE queues (
 );
 
 CREATE INDEX queues_by_id ON queues (id);
-CREATE INDEX queues_in_line ON queues (tenant, priority, due_at);
+CREATE INDEX queues_in_line ON queues (hashtext(tenant), priority, due_at);
 CREATE INDEX queues_that_failed ON queues (tenant) WHERE has_failed;
 CREATE INDEX queues_in_doubt ON queues (due_at) WHERE bound_to IS NOT NULL;
 ALTER TABLE queues REPLICA IDENTITY FULL;
@@ -40,7 +40,7 @@ CREATE TABLE turns (
     due_at    timestamptz  -- when its first queue is due and it has budget
 );
 
-CREATE INDEX turns_by_tenant ON turns (tenant);
+CREATE INDEX turns_by_tenant ON turns (hashtext(tenant));
 -- Every committed turn has a due time. The condition keeps a search by tenant off this index.
 CREATE INDEX turns_in_line ON turns (priority, due_at) WHERE due_at IS NOT NULL;
 ALTER TABLE turns REPLICA IDENTITY FULL;
