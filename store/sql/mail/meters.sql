@@ -40,6 +40,7 @@ CREATE FUNCTION lock_tenants(wanted text[], moment timestamptz) RETURNS jsonb
 LANGUAGE plpgsql AS $$
 DECLARE
     named text[];
+    needed text[];
     locked text[];
 BEGIN
     -- Tenants without settings of their own have the limits of '*', so one look does for them all.
@@ -49,15 +50,21 @@ BEGIN
         RETURN '{}';
     END IF;
     named := ARRAY(SELECT DISTINCT unnest(wanted));
-    locked := ARRAY(SELECT meter FROM unnest(named) AS one, tenant_budget(one, moment));
-    PERFORM add_meters(locked);
-    locked := lock_free_meters(locked);
+    needed := ARRAY(SELECT meter FROM unnest(named) AS one, tenant_budget(one, moment));
+    locked := lock_free_meters(needed);
+    IF cardinality(locked) < cardinality(needed) THEN
+        PERFORM add_meters(needed);
+        locked := lock_free_meters(needed);
+    END IF;
     RETURN (
         SELECT coalesce(jsonb_object_agg(tenant, CASE
-            WHEN meter = ANY (locked) THEN to_jsonb(budget)
+            WHEN meter IN (SELECT unnest(locked)) THEN to_jsonb(reading)
             ELSE '{"claim_room": 0, "start_room": 0}'
         END), '{}')
-        FROM unnest(named) AS tenant, tenant_budget(tenant, moment) AS budget
+        FROM unnest(named) AS tenant, LATERAL (
+            SELECT meter, rate, capacity, tokens, started_today, claim_room, start_room
+            FROM tenant_budget(tenant, moment)
+        ) AS reading
     );
 END $$;
 
