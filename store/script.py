@@ -25,6 +25,7 @@ _ROUTINES = (
     "schema/guards",
     "schema/views",
     "schema/upgrade",
+    "schema/joins",
     "mail/hashing",
     "mail/refs",
     "mail/email_shape",

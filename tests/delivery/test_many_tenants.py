@@ -35,9 +35,9 @@ class Session:
         own |= {"is_behind": True, "providers": [provider | {"batch_size": 1, "is_default": True}]}
         self._worker = Jsonb(db.execute(WORKER, [Jsonb(own)]).fetchone()["own"])
 
-    def enqueue(self, prefix, tenants, each):
+    def enqueue(self, prefix, tenants, each, **options):
         items = [
-            {"key": f"{prefix}-{number}", "email": EMAIL, "tenant": tenant}
+            {"key": f"{prefix}-{number}", "email": EMAIL, "tenant": tenant, **options}
             for tenant in tenants
             for number in range(each)
         ]
@@ -102,6 +102,27 @@ def test_the_oldest_backlog_does_not_get_every_odd_slot(session):
     assert taken.total() == 240
     # Each is sure of 80. Of 80 lots, fewer than 10 fall to one side once in 10^12 runs.
     assert min(taken["early"], taken["late"]) >= 90
+
+
+@pytest.mark.parametrize("count", [8, 20, 45])
+def test_tenants_share_evenly_what_urgent_mail_leaves(session, count):
+    session.enqueue("urgent", ["urgent"], each=40 * count, policy="urgent")
+    session.enqueue("normal", shops(0, count), each=10)
+    session.queue_new_mail()
+    taken = Counter()
+    while taken.total() - taken["urgent"] < 3 * count:
+        taken.update(session.claim(count))
+    assert {taken[tenant] for tenant in shops(0, count)} <= {2, 3, 4}
+
+
+def test_a_turn_that_stands_twice_gains_its_tenant_nothing(session, db):
+    session.enqueue("mail", ["doubled", "one", "other"], each=100)
+    session.queue_new_mail()
+    db.execute("INSERT INTO sendonce.turns SELECT * FROM sendonce.turns WHERE tenant = 'doubled'")
+    taken = Counter(tenant for _ in range(60) for tenant in session.claim(2))
+    assert db.execute("SELECT FROM sendonce.turns").rowcount == 3
+    assert len(taken) == 3
+    assert max(taken.values()) - min(taken.values()) <= 3
 
 
 def test_tenants_whose_names_have_one_hash_each_get_their_turn(session, records, db):

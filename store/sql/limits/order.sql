@@ -93,8 +93,8 @@ BEGIN ATOMIC
             END AS needs
         FROM (
             SELECT queue_of(n) AS queue, array_agg(n) AS members,
-                min(place) FILTER (WHERE (n).queue_id IS NOT NULL) AS turn
-            FROM (SELECT unnest(mail), generate_subscripts(mail, 1)) AS given (n, place)
+                min(number) FILTER (WHERE (n).queue_id IS NOT NULL) AS turn
+            FROM (SELECT unnest(mail), generate_subscripts(mail, 1)) AS given (n, number)
             WHERE ((n).send_at > moment) IS NOT TRUE AND has_slots_for(worker, (n).tenant)
             GROUP BY 1
         ) AS grouped
@@ -121,7 +121,8 @@ END;
 
 -- The rule: higher priority first, but a lower one keeps a tenth. Within a priority, tenants in
 -- turn. Within a tenant, mail in doubt, whose key window is running, and then the oldest.
--- Queued `mail` is given in the order of its tenants' turns. Tenants with none of it come last.
+-- The turns are those in which the caller gives queued `mail`. New or leased mail has its turn
+-- after those, the oldest first.
 CREATE FUNCTION in_order(
     mail notifications[], step text, worker jsonb, providers provider_state[], budgets jsonb,
     moment timestamptz

@@ -4,8 +4,7 @@
 CREATE FUNCTION pauses_over(of_fingerprint text, tenant text, domain text) RETURNS SETOF pauses
 LANGUAGE sql STABLE
 BEGIN ATOMIC
-    SELECT *
-    FROM pauses
+    SELECT * FROM pauses
     WHERE fingerprint = of_fingerprint
         AND sender_domain IN ('', domain)
         AND paused_at IS NOT NULL

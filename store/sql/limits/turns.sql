@@ -32,25 +32,26 @@ BEGIN
         WITH with_twins AS (
             SELECT in_turn.*
             FROM unnest(enum_range(NULL::priority)) AS level, LATERAL (
-                SELECT queue, turn.served_at
+                SELECT queue, queue.id, turn.served_at
                 FROM turns AS turn, open_queues(turn, 1, worker, providers, moment) AS queue
                 WHERE turn.priority = level AND turn.due_at <= moment
                 ORDER BY turn.due_at
                 LIMIT most
             ) AS in_turn
             UNION ALL
-            SELECT queue, turn.served_at
+            SELECT queue, queue.id, turn.served_at
             FROM turns AS turn, open_queues(turn, 1, worker, providers, moment) AS queue
             WHERE hashtext(turn.tenant) = ANY (arriving) AND most > 0
         )
-        SELECT queue FROM (SELECT DISTINCT ON ((queue).id) * FROM with_twins) AS once
+        SELECT queue
+        FROM (SELECT DISTINCT ON (id) * FROM with_twins ORDER BY id, served_at DESC) AS once
         ORDER BY served_at, random()
     );
 END $$;
 
 -- Locks about `most` mails of each priority, shared evenly among the turns, and each turn's part
 -- among its first ten queues, and further ones if those run out. So a tenant with many sender
--- domains gets no more, and costs a claim no more.
+-- domains gets no more, and costs a claim no more. The mail is in the order of `firsts`.
 CREATE FUNCTION queued_mail(
     firsts queues[], most integer, worker jsonb, providers provider_state[], budgets jsonb,
     moment timestamptz, OUT mail notifications[], OUT visited queues[]
@@ -58,14 +59,14 @@ CREATE FUNCTION queued_mail(
 LANGUAGE plpgsql AS $$
 BEGIN
     WITH shares AS (
-        SELECT first, turn_of(first) AS turn, least(
-            ceil(most::float8 / count(*) OVER (PARTITION BY priority))::integer,
-            (budgets -> tenant -> 'claim_room')::integer
+        SELECT first, number, turn_of(first) AS turn, least(
+            ceil(most::float8 / count(*) OVER (PARTITION BY (first).priority))::integer,
+            (budgets -> (first).tenant -> 'claim_room')::integer
         ) AS share
-        FROM unnest(firsts) AS first
+        FROM (SELECT unnest(firsts), generate_subscripts(firsts, 1)) AS given (first, number)
     ),
     fronts AS MATERIALIZED (
-        SELECT front.* FROM shares, LATERAL (
+        SELECT number, front.* FROM shares, LATERAL (
             SELECT queue, n
             FROM (
                 SELECT first AS queue, share AS part WHERE share = 1
@@ -91,7 +92,7 @@ BEGIN
         ) AS front
     )
     SELECT
-        ARRAY(SELECT n FROM fronts WHERE (n).ref IS NOT NULL),
+        ARRAY(SELECT n FROM fronts WHERE (n).ref IS NOT NULL ORDER BY number),
         ARRAY(SELECT DISTINCT ON ((queue).id) queue FROM fronts)
     INTO mail, visited;
 END $$;
@@ -143,15 +144,17 @@ DECLARE
             ), 'infinity')
     );
 BEGIN
-    -- Most turns only go to the back. A refresh costs twice as much, so it is left for the rest.
+    -- Most turns only go to the back. A refresh costs twice as much, and is left for those with a
+    -- budget, a changed queue or a twin, and those that somebody else holds.
     WITH moved AS (
         UPDATE turns SET served_at = moment, due_at = moment
         WHERE ctid = ANY (ARRAY(
-            SELECT free.ctid FROM unnest(served) AS turn, LATERAL (
+            SELECT min(free.ctid) FROM unnest(served) AS turn, LATERAL (
                 SELECT ctid FROM turns WHERE same_turn(tenant, priority, turn.tenant, turn.priority)
                 FOR UPDATE SKIP LOCKED
             ) AS free
             WHERE NOT budgets ? tenant AND tenant NOT IN (SELECT tenant FROM unnest(changed))
+            GROUP BY tenant, priority HAVING count(*) = 1
         ))
         RETURNING tenant, priority
     )

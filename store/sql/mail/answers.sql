@@ -32,8 +32,8 @@ BEGIN
     );
 END $$;
 
--- The due time of a turn that has come, or else of the next. It looks back from now, because the
--- start of the index holds the entries of all the turns that have moved.
+-- The due time of any turn that has come, or else of the next. It looks back from now, because
+-- each turn that moves leaves a dead entry at the start of the index until the next vacuum.
 CREATE FUNCTION next_turn(moment timestamptz) RETURNS timestamptz
 LANGUAGE plpgsql AS $$
 BEGIN

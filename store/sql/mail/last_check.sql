@@ -1,11 +1,11 @@
 -- What every claim and every start asks before mail may go. Callers hold the mail's locks.
 
 -- Whether a recipient may be suppressed. Such mail is prepared, and its start looks closer.
--- Mostly there are no requests at all, and then no mail needs looking up among them.
+-- A table that is empty is asked once for all the mail.
 CREATE FUNCTION suppression_listing(n notifications) RETURNS TABLE (is_listed boolean)
 LANGUAGE sql STABLE
 BEGIN ATOMIC
-    SELECT EXISTS (
+    SELECT EXISTS (SELECT FROM suppressions) AND EXISTS (
         SELECT FROM suppressions
         WHERE address_hash = ANY ((n).recipient_hashes) AND by_key(tenant, (n).tenant)
     ) OR EXISTS (SELECT FROM suppression_requests) AND EXISTS (
