@@ -50,8 +50,7 @@ class Server:
         with contextlib.suppress(OSError, EOFError, ValueError, asyncio.LimitOverrunError):
             await _Session(self, reader, writer).run()
         self._writers.discard(writer)
-        if writer.transport:
-            writer.close()
+        writer.close()
 
     async def report(self, row: Accepted, content: bytes) -> None:
         if self.service_url is None:
@@ -69,9 +68,7 @@ class Server:
 
     def drop_connections(self) -> None:
         for writer in self._writers:
-            # None for a moment, if its client left during the TLS handshake.
-            if writer.transport:
-                writer.transport.abort()
+            writer.transport.abort()
 
     def reset(self) -> None:
         self.clear_faults()
@@ -112,10 +109,13 @@ class _Session:
                 self._say("\r\n".join([*lines, f"250 SIZE {MAX_MAIL_BYTES}"]))
             case "STARTTLS" if self._server.tls and self._awaits_tls:
                 self._say("220 Go ahead")
+                plain = self._writer.transport
                 try:
                     await self._writer.start_tls(self._server.tls)
                 except AttributeError:
-                    # What asyncio raises when the client left during the handshake.
+                    # What asyncio raises for a connection dropped during the handshake. It has then
+                    # taken the writer's transport away, which its own finaliser needs.
+                    self._writer._transport = plain  # pyright: ignore[reportAttributeAccessIssue]
                     raise EOFError from None
                 self._awaits_tls = False
             case "AUTH" if not self._awaits_tls:
