@@ -27,7 +27,7 @@ CREATE TABLE queues (
 );
 
 CREATE INDEX queues_by_id ON queues (id);
--- Reach this index, and turns_by_tenant, through same_turn().
+-- To use this index or turns_by_tenant, a query must compare the hash, as same_turn() does.
 CREATE INDEX queues_in_line ON queues (hashtext(tenant), priority, due_at);
 CREATE INDEX queues_that_failed ON queues (tenant) WHERE has_failed;
 CREATE INDEX queues_in_doubt ON queues (due_at) WHERE bound_to IS NOT NULL;
